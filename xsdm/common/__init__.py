@@ -1,0 +1,1 @@
+"""What every layer above the kernels shares: messages, seeds, threads and predictor names."""

@@ -1,0 +1,54 @@
+"""Warnings and errors that teach."""
+
+import difflib
+import importlib
+import inspect
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class SDMWarning(UserWarning):
+    """Something about the data or the fit that the analyst should know."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line of code."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SDMWarning, stacklevel=level)
+
+
+def listing(items: Iterable[Any], most: int = 20) -> str:
+    names = [repr(str(item)) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def check_choice(what: str, value: Any, choices: Collection[Any]) -> None:
+    """Refuse a value that is not among the choices, naming the nearest one."""
+    if value in list(choices):
+        return
+    by_lower = {str(choice).lower(): str(choice) for choice in choices}
+    nearest = difflib.get_close_matches(str(value).lower(), by_lower, n=1, cutoff=0.4)
+    hint = f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+    raise ValueError(f"Unknown {what} {value!r}.{hint} Choose from {listing(choices, 40)}.")
+
+
+def check_positive(name: str, value: float | None) -> None:
+    if value is not None and not 0 < value < float("inf"):
+        raise ValueError(f"{name} must be a positive number, got {value!r}.")
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs the package {module!r}. Install it, or install xsdm with its "
+            f"{extra!r} extra."
+        ) from error

@@ -1,0 +1,135 @@
+"""Threads for in-memory work, and progress for long work. Only the outermost loop is parallel."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import dask
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+def active_client() -> Any:
+    """The ``distributed`` client that dask would compute on, or None."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if hasattr(client, "scheduler_info") else None
+
+
+def thread_count() -> int:
+    """As dask's threaded scheduler would use: ``num_workers``, or all the cores."""
+    if getattr(_thread, "is_worker", False) or dask.config.get("scheduler", None) in (
+        "sync",
+        "synchronous",
+        "single-threaded",
+    ):
+        return 1
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Mark this thread as one of many, so that nothing it calls starts threads."""
+    before = getattr(_thread, "is_worker", False)
+    _thread.is_worker = True
+    try:
+        yield
+    finally:
+        _thread.is_worker = before
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - SciPy brings a second BLAS, which must be loaded to be found.
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _OneBlasThread:
+    """Keeps BLAS serial while any fit runs: results then repeat, whatever the core count."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _blas().limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def progress(label: str | None, total: int) -> Any:
+    """A bar that appears after two seconds, in terminals and notebooks but not in logs."""
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    hidden = label is None or not watched or getattr(_thread, "is_worker", False)
+    return tqdm(desc=label, total=total, delay=2, leave=False, disable=hidden)
+
+
+def map_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], label: str | None = None
+) -> list[Result]:
+    listed = list(items)
+    threads = min(thread_count(), len(listed))
+    if threads <= 1 and label is None:
+        return [function(item) for item in listed]
+
+    def in_worker(item: Item) -> Result:
+        with serial():
+            return function(item)
+
+    results = []
+    with progress(label, len(listed)) as bar, ThreadPoolExecutor(max(threads, 1)) as pool:
+        for result in pool.map(in_worker, listed) if threads > 1 else map(function, listed):
+            results.append(result)
+            bar.update()
+    return results
+
+
+def compute(collections: list[Any], label: str) -> list[Any]:
+    """``dask.compute`` with a progress bar, on whichever scheduler is active."""
+    client = active_client()
+    if client is None:
+        return _compute_locally(collections, label)
+    from distributed import as_completed
+
+    futures = client.compute(collections)
+    try:
+        with progress(label, len(futures)) as bar:
+            for future in as_completed(futures):
+                if future.status != "finished":
+                    future.result()
+                bar.update()
+        return client.gather(futures)
+    finally:
+        client.cancel(futures)
+
+
+def _compute_locally(collections: list[Any], label: str) -> list[Any]:
+    from dask.callbacks import Callback
+
+    with progress(label, 0) as bar:
+
+        def start(graph: Any, state: dict[str, Any]) -> None:
+            bar.total = len(state["ready"]) + len(state["waiting"])
+
+        with Callback(start_state=start, posttask=lambda *task: bar.update()):
+            return list(dask.compute(*collections))

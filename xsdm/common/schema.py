@@ -1,0 +1,146 @@
+"""Predictors by name: which they are, which are categories, and how text becomes numbers."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xsdm.common.messages import listing
+from xsdm.scorers.base import Array
+
+UNSEEN_LABEL = -1
+
+
+def as_names(names: str | Iterable[Any] | None) -> tuple[Any, ...]:
+    """Take a lone name as a list of one."""
+    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+
+
+def check_present(needed: Iterable[Any], available: Collection[Any], where: str) -> None:
+    if missing := [name for name in needed if name not in available]:
+        raise ValueError(
+            f"Missing predictor {listing(missing)} in {where}, which has {listing(available)}. "
+            "Predictors match by name: add it, or rename the one that holds it."
+        )
+
+
+def is_text(values: Any) -> bool:
+    return np.asarray(values[:0]).dtype.kind in "OUST"
+
+
+def _numbers_or_text(values: Any) -> Array:
+    """A plain array, whatever pandas' nullable, categorical or object type held it."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
+        return np.asarray(values)
+    flat = pd.Series(np.asarray(values, object).ravel(), dtype=object)
+    if pd.api.types.infer_dtype(flat) in ("string", "mixed", "mixed-integer") and any(
+        isinstance(value, str) for value in flat.unique()
+    ):
+        return flat.to_numpy().reshape(values.shape)
+    return flat.to_numpy(float, na_value=np.nan).reshape(values.shape)
+
+
+def text_codes(values: Array, labels: Sequence[str] = ()) -> Array:
+    """Positions in ``labels``; ``UNSEEN_LABEL`` for other text, NaN for none."""
+    position, distinct = pd.factorize(values.ravel())
+    known = {label: code for code, label in enumerate(labels)}
+    codes = [known.get(str(text), UNSEEN_LABEL) if str(text) else np.nan for text in distinct]
+    return np.array([*codes, np.nan], np.float32)[position].reshape(values.shape)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The predictors of a model, in the order its scorer reads them."""
+
+    names: tuple[Any, ...]
+    categorical: tuple[Any, ...] = ()
+    labels: Mapping[Any, Sequence[str]] = field(default_factory=dict)
+    """For predictors held as text: the labels that codes 0, 1, … stand for."""
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, categorical: Iterable[Any] = ()) -> "Schema":
+        """Columns of text or of pandas' category type are categorical without being named."""
+        declared = as_names(categorical)
+        check_present(declared, table.columns, "the predictors")
+        if table.columns.has_duplicates:
+            raise ValueError(f"Predictor names repeat: {listing(table.columns)}.")
+        found, labels = [], {}
+        for name, column in table.items():
+            named = name in declared or isinstance(column.dtype, pd.CategoricalDtype)
+            if is_text(values := _numbers_or_text(column)):
+                labels[name] = sorted(
+                    {str(text) for text in pd.unique(values[pd.notna(values)])} - {""}
+                )
+                if not named:
+                    _check_looks_categorical(name, labels[name], len(column))
+            if named or name in labels:
+                found.append(name)
+        return cls(tuple(table.columns), tuple(found), labels)
+
+    def with_categorical(self, more: Iterable[Any]) -> "Schema":
+        """Also treat these names or positions as classes."""
+        named = [
+            n if n in self.names or isinstance(n, str) else self.names[n] for n in as_names(more)
+        ]
+        check_present(named, self.names, "the predictors")
+        return replace(
+            self, categorical=tuple(n for n in self.names if n in (*self.categorical, *named))
+        )
+
+    @property
+    def is_categorical(self) -> Array:
+        return np.array([name in self.categorical for name in self.names], bool)
+
+    def encode(self, name: Any, values: Any) -> Array:
+        array = _numbers_or_text(values)
+        if name in self.labels:
+            if is_text(array) or np.isnan(array).all():
+                return text_codes(array, self.labels[name])
+            raise ValueError(
+                f"Predictor {name!r} held text in training ({listing(self.labels[name], 5)}) but "
+                "holds numbers here. Use the same labels, or the same codes, in both."
+            )
+        if array.dtype.kind not in "biuf":
+            raise ValueError(
+                f"Predictor {name!r} must hold numbers, but holds {listing(array.ravel()[:3])}."
+            )
+        return array
+
+    def columns(self, table: Any) -> list[Array]:
+        if not isinstance(table, pd.DataFrame):
+            raise TypeError(
+                f"Predictors match by name, so pass a DataFrame with {listing(self.names)}, "
+                f"not {type(table).__name__}."
+            )
+        check_present(self.names, table.columns, "the table")
+        return [self.encode(name, table[name]) for name in self.names]
+
+    def matrix(self, table: pd.DataFrame) -> Array:
+        """float64, a row per site, with each column contiguous."""
+        return np.array(self.columns(table), np.float64).T
+
+    def decode(self, name: Any, codes: Array) -> Array:
+        if name not in self.labels:
+            return codes
+        known = np.array([*self.labels[name], None], object)
+        return known[np.nan_to_num(codes, nan=-1).astype(int)]
+
+    def table(self, matrix: Array) -> pd.DataFrame:
+        return pd.DataFrame({n: self.decode(n, matrix[:, k]) for k, n in enumerate(self.names)})
+
+
+def _check_looks_categorical(name: Any, labels: list[str], rows: int) -> None:
+    is_number = pd.to_numeric(pd.Series(labels).str.replace(",", "."), errors="coerce").notna()
+    if is_number.mean() > 0.5:
+        examples = np.array(labels)[np.argsort(is_number.to_numpy(), kind="stable")][:3]
+        raise ValueError(
+            f"Column {name!r} holds numbers as text ({listing(examples)}). Convert it with "
+            "pandas.to_numeric, or name it in `categorical`."
+        )
+    if len(labels) > max(50, rows / 2):
+        raise ValueError(
+            f"Column {name!r} holds {len(labels):,} different texts, like an identifier. Leave it "
+            "out with `predictors=[...]`, or name it in `categorical`."
+        )

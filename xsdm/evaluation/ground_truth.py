@@ -1,0 +1,42 @@
+"""The ground-truth score of Konowalik and Nosol (2021)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xsdm.evaluation.thresholds import paired
+
+
+def ground_truth_score(
+    observed: Any,
+    predicted: Any,
+    *,
+    regions: Any = None,
+    map_range: tuple[float, float] | None = None,
+    ratings: Mapping[str, float] | None = None,
+) -> float:
+    """Sum ``1 - (RMS error at presences + RMS error at absences)`` over regions, plus ratings.
+
+    Parameters
+    ----------
+    regions
+        The region of each survey site; by default all lie in one. A region without presences, or
+        without absences, has no error for them.
+    map_range
+        The lowest and highest value of the whole map, which is rescaled to 0-1. By default those
+        of ``predicted``.
+    ratings
+        Your own judgement of each region: 0 to 1 for how well an occupied one is mapped, and
+        -1 to 0 for over-prediction in an unoccupied one.
+    """
+    y, p = paired(observed, predicted)
+    low, high = map_range or (p.min(), p.max())
+    given = np.array(list((ratings or {}).values()), float)
+    if not (np.abs(given) <= 1).all():
+        raise ValueError(f"Ratings must lie from -1 to 1, got {given.tolist()}.")
+    squared = pd.Series((y - (p - low) / ((high - low) or 1)) ** 2)
+    region = np.zeros(len(y)) if regions is None else np.asarray(regions)
+    errors = np.sqrt(squared.groupby([region, y], dropna=False).mean())
+    return float((1 - errors.groupby(level=0, dropna=False).sum()).sum() + given.sum())

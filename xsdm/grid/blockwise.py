@@ -1,0 +1,229 @@
+"""The one path over rasters: a job sees a ``Block``, whether the data is chunked or in memory."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.layers import ArraySliceDep
+
+from xsdm.common.parallel import compute, map_threads, serial, thread_count
+from xsdm.common.schema import Schema
+from xsdm.grid.grid import Grid
+from xsdm.grid.stack import Block, Decoder, Stack
+from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.tiles import score_into
+
+Partial = TypeVar("Partial")
+
+_BAND_CELLS = 2**20
+_SMALLEST_SHARE = 2**13  # Fewer cells are not worth a thread.
+_MERGE_WIDTH = 8
+
+
+@dataclass(frozen=True)
+class _Task:
+    """All that the tasks of one operation share. It travels to each worker once."""
+
+    job: Callable[..., Any]
+    grid: Grid
+    decoders: tuple[Decoder, ...]
+    axes: tuple[tuple[int, ...], ...]
+    """For each layer, which of the stack's extra dimensions it has."""
+    outputs: int | None = None
+    dtype: str = "float32"
+    halo: tuple[int, int] = (0, 0)
+    summary: bool = False
+
+    @classmethod
+    def of(cls, stack: Stack, job: Callable[..., Any], **options: Any) -> "_Task":
+        extra = list(stack.extra)
+        axes = tuple(tuple(map(extra.index, v.dims[:-2])) for v in stack.variables)
+        return cls(job, stack.grid, stack.decoders, axes, **options)
+
+    def block(self, window: Sequence[slice], arrays: Sequence[Array], at: Sequence[int]) -> Block:
+        planes = [a[tuple(at[k] for k in axes)] for a, axes in zip(arrays, self.axes, strict=True)]
+        block = Block(self.grid, window[-2], window[-1], planes, self.decoders)
+        if not any(self.halo):
+            return block
+        padding = [
+            (max(depth - part.start, 0), max(part.stop + depth - size, 0))
+            for depth, part, size in zip(self.halo, window[-2:], self.grid.shape, strict=True)
+        ]
+        padding[1] = (0, 0) if self.grid.wraps else padding[1]
+        padded = [np.pad(layer, padding, constant_values=np.nan) for layer in block.layers]
+        return replace(block, stored=padded, decoders=[Decoder()] * len(padded))
+
+    def fill(self, window: Sequence[slice], arrays: Sequence[Array], out: Array) -> None:
+        for at in np.ndindex(out.shape[1:-2]):
+            self.job(self.block(window, arrays, at), out[(slice(None), *at)])
+
+
+def _map_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> Array:
+    shape = [part.stop - part.start for part in window]
+    if task.summary:
+        shape[-2:] = 1, 1
+    out = np.empty((task.outputs or 1, *shape), task.dtype)
+    with serial():
+        task.fill(window, arrays, out)
+    return out if task.outputs else out[0]
+
+
+def _reduce_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> Any:
+    with serial():
+        return task.job(task.block(window, arrays, ()))
+
+
+def _given(task: _Task, first: Any) -> _Task:
+    return replace(task, job=partial(task.job, first))
+
+
+def _lazy(
+    stack: Stack, task: _Task, function: Callable[..., Any], name: str, after: Any = None
+) -> da.Array:
+    chunks = stack.chunks
+    for dim, depth in zip(stack.grid.dims, task.halo, strict=True):
+        chunks[dim] = da.overlap.ensure_minimum_chunksize(depth, chunks[dim])
+    arrays = stack.lazy_arrays(chunks)
+    if any(task.halo):
+        arrays = [_overlap(array, task.halo, stack.grid.wraps) for array in arrays]
+    index = {dim: f"d{k}" for k, dim in enumerate(stack.dims)}
+    shared = dask.delayed(task, name=f"{name}-job-{tokenize(task)}", traverse=False)
+    if after is not None:
+        shared = dask.delayed(_given, pure=True)(shared, after)
+    arguments: list[Any] = [shared, None]
+    arguments += ArraySliceDep(tuple(chunks[dim] for dim in index)), tuple(index.values())
+    for array, variable in zip(arrays, stack.variables, strict=True):
+        arguments += array, tuple(index[dim] for dim in variable.dims)
+    leading = {"output": task.outputs} if task.outputs else {}
+    return da.blockwise(
+        function,
+        (*leading, *index.values()),
+        *arguments,
+        name=f"{name}-{tokenize(shared.key, [array.name for array in arrays])}",
+        new_axes=leading,
+        adjust_chunks={index[dim]: 1 for dim in stack.grid.dims} if task.summary else None,
+        align_arrays=False,
+        meta=np.empty((0,) * (len(leading) + len(index)), task.dtype),
+    )
+
+
+def _overlap(array: da.Array, halo: tuple[int, int], wraps: bool) -> da.Array:
+    y, x = array.ndim - 2, array.ndim - 1
+    boundary = {y: "none", x: "periodic" if wraps else "none"}
+    return da.overlap.overlap(array, {y: halo[0], x: halo[1]}, boundary, allow_rechunk=False)
+
+
+def _bands(stack: Stack, cells: int) -> list[tuple[tuple[slice, slice], list[Array]]]:
+    """In-memory layers, cut into whole rows so that each piece is contiguous."""
+    height, width = stack.grid.shape
+    arrays, step = [variable.values for variable in stack.variables], -(-cells // width)
+    bands = [slice(start, min(start + step, height)) for start in range(0, height, step)]
+    return [((rows, slice(0, width)), [array[..., rows, :] for array in arrays]) for rows in bands]
+
+
+def share_size(cells: int) -> int:
+    """How many cells to give each call, so that all threads finish together."""
+    return int(np.clip(-(-cells // thread_count()), _SMALLEST_SHARE, _BAND_CELLS))
+
+
+def map_blocks(
+    stack: Stack,
+    job: Callable[..., None],
+    name: str,
+    *,
+    outputs: int | None = None,
+    dtype: Any = np.float32,
+    halo: tuple[int, int] = (0, 0),
+    summary: bool = False,
+    after: Any = None,
+) -> Any:
+    """An array of ``outputs``, extra dimensions, y and x; lazy if the stack is.
+
+    ``job(block, out)`` fills a plane per output. The value of the ``Delayed`` called ``after``, if
+    there is one, comes before those arguments.
+    With a ``halo``, the job's layers extend by that many rows and columns, NaN beyond the grid.
+    With ``summary``, the job gives one cell per block.
+    """
+    task = _Task.of(
+        stack, job, outputs=outputs, dtype=np.dtype(dtype).str, halo=halo, summary=summary
+    )
+    if stack.is_lazy or any(halo) or after is not None:
+        lazy = _lazy(stack, task, _map_chunk, name, after)
+        return lazy if stack.is_lazy else lazy.compute(scheduler="threads")
+    extra = [slice(0, size) for size in stack.extra.values()]
+    if summary:
+        bands = _bands(stack, _BAND_CELLS)
+        parts = map_threads(lambda band: _map_chunk(task, [*extra, *band[0]], *band[1]), bands)
+        return np.concatenate(parts, axis=-2)
+    out = np.empty((outputs or 1, *stack.extra.values(), *stack.grid.shape), dtype)
+    bands = _bands(stack, share_size(int(np.prod(stack.grid.shape))))
+    map_threads(lambda band: task.fill(band[0], band[1], out[..., band[0][0], :]), bands)
+    return out if outputs else out[0]
+
+
+def block_results(stack: Stack, job: Callable[[Block], Any], name: str) -> Array:
+    """A table of ``Delayed``, one per chunk of a flat stack."""
+    task = _Task.of(stack, job, dtype="O", summary=True)
+    return _lazy(stack, task, _reduce_chunk, name).to_delayed()
+
+
+def reduce_blocks(
+    stack: Stack,
+    job: Callable[[Block], Partial],
+    merge: Callable[[list[Partial]], Partial],
+    name: str,
+    *,
+    cells: tuple[Array, Array] | None = None,
+) -> Partial:
+    """Run the job on each block of a flat stack, now, and merge the results as a tree.
+
+    Given ``cells`` (rows and columns), chunks that hold none of them are not read.
+    """
+    if not stack.is_lazy:
+        task = _Task.of(stack, job)
+        bands = _bands(stack, _BAND_CELLS if cells is None else int(np.prod(stack.grid.shape)))
+        return merge(map_threads(lambda band: job(task.block(*band, ())), bands))
+    table = block_results(stack, job, name)
+    if cells is not None:
+        wanted = np.zeros(table.shape, bool)
+        ends = [np.cumsum(stack.chunks[dim]) for dim in stack.grid.dims]
+        wanted[tuple(np.searchsorted(e, c, "right") for e, c in zip(ends, cells, strict=True))] = 1
+        table = table[wanted]
+    parts, join = list(table.ravel()), dask.delayed(merge, pure=True)
+    while len(parts) > _MERGE_WIDTH**2:
+        parts = [join(parts[k : k + _MERGE_WIDTH]) for k in range(0, len(parts), _MERGE_WIDTH)]
+    groups = [join(parts[k : k + _MERGE_WIDTH]) for k in range(0, len(parts), _MERGE_WIDTH)]
+    return merge(compute(groups, name))
+
+
+def score_block(schema: Schema, scorer: Scorer, block: Block, out: Array) -> None:
+    score_into(scorer, block.encoded(schema), out)
+
+
+def score_stack(stack: Stack, schema: Schema, scorer: Scorer, name: str, outputs: int) -> Any:
+    """Apply a scorer with several outputs to a stack of the schema's predictors."""
+    return map_blocks(stack, partial(score_block, schema, scorer), name, outputs=outputs)
+
+
+def score_columns(scorer: Scorer, columns: Sequence[Array], dtype: Any) -> Array:
+    """One score for each row of a table's columns, on all cores."""
+    out = np.empty((1, len(columns[0])), dtype)
+    step = share_size(out.size)
+    parts = [slice(start, start + step) for start in range(0, out.size, step)]
+    map_threads(lambda part: score_into(scorer, [c[part] for c in columns], out[:, part]), parts)
+    return out[0]
+
+
+def wrap_all(stack: Stack, data: Any, attrs: dict[Hashable, dict[str, Any]]) -> Any:
+    """A Dataset with a variable per output, named and described by ``attrs``."""
+    first = stack.wrap(data[0], None)
+    variables = {
+        name: (first.dims, data[k], {**own, **first.attrs})
+        for k, (name, own) in enumerate(attrs.items())
+    }
+    return first.coords.to_dataset().assign(variables)

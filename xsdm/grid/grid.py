@@ -1,0 +1,271 @@
+"""``Grid``: the geometry of a raster, derived from its coordinates."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyproj
+import xarray as xr
+
+from xsdm.common.messages import listing
+from xsdm.scorers.base import Array
+
+Raster = xr.Dataset | xr.DataArray
+
+WGS84 = "EPSG:4326"
+_SAME_PLACE = 0.02  # Of a cell. Coordinates stored as float32 are off by less.
+_ON_EDGE = 1e-7  # Of a cell. Rounding must not move a point that lies on an edge.
+_AXIS_NAMES = {
+    "X": ("x", "lon", "longitude", "long", "easting", "projection_x_coordinate"),
+    "Y": ("y", "lat", "latitude", "northing", "projection_y_coordinate"),
+}
+_CRS_KEYS = ("crs_wkt", "spatial_ref", "grid_mapping_name")
+
+
+@lru_cache(maxsize=64)
+def parse_crs(text: str) -> pyproj.CRS:
+    try:
+        return pyproj.CRS.from_user_input(text)
+    except pyproj.exceptions.CRSError as error:
+        raise ValueError(f"{text!r} is not a CRS. Give one such as 'EPSG:4326'.") from error
+
+
+def crs_text(crs: Any) -> str:
+    """A hashable, picklable form of anything that names a CRS."""
+    return parse_crs(crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs)).to_wkt()
+
+
+@lru_cache(maxsize=64)
+def _transformer(source: str, target: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
+
+
+def reproject(x: Array, y: Array, source: str, target: str) -> tuple[Array, Array]:
+    if source == target:
+        return x, y
+    if np.size(x) == 1:  # pyproj takes an array of one for a scalar, with a NumPy warning.
+        pair = _transformer(source, target).transform(np.ravel(x)[0], np.ravel(y)[0])
+        return np.full(np.shape(x), pair[0]), np.full(np.shape(x), pair[1])
+    return _transformer(source, target).transform(x, y)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Evenly spaced cell centres, in the order the data has them."""
+
+    dim: Hashable
+    first: float
+    step: float
+    size: int
+
+    @property
+    def low(self) -> float:
+        return min(self.first, self.first + self.step * (self.size - 1)) - abs(self.step) / 2
+
+    @property
+    def span(self) -> float:
+        return abs(self.step) * self.size
+
+    def centres(self, index: Any = slice(None)) -> Array:
+        positions = np.arange(*index.indices(self.size)) if isinstance(index, slice) else index
+        return self.first + self.step * positions
+
+    def count_cells(self, distance: Array, *, reverse: bool) -> Array:
+        """The cell at a distance from one end, or -1. The far boundary is inside."""
+        cells = distance / abs(self.step)
+        inside = (cells >= -_ON_EDGE) & (cells <= self.size + _ON_EDGE)
+        index = np.minimum(np.where(inside, cells + _ON_EDGE, 0).astype(np.intp), self.size - 1)
+        return np.where(inside, self.size - 1 - index if reverse else index, -1)
+
+    def covers_same_cells(self, other: "Axis") -> bool:
+        drift = abs(self.low - other.low), abs(self.low + self.span - other.low - other.span)
+        return self.size == other.size and max(drift) < _SAME_PLACE * abs(self.step)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The one place that knows dimension names, axis order and longitude wrapping."""
+
+    x: Axis
+    y: Axis
+    crs: str | None
+    """Well-known text, or None if the raster has no CRS."""
+
+    @classmethod
+    def of(cls, raster: Raster) -> "Grid":
+        x_dim, y_dim = _find_dim(raster, "X"), _find_dim(raster, "Y")
+        mapping = _grid_mapping(raster)
+        crs = _read_crs(raster, mapping, x_dim)
+        stored = str(mapping.get("GeoTransform", "")).split()
+        x, y = (np.asarray(raster[dim].variable, float) for dim in (x_dim, y_dim))
+        if crs and parse_crs(crs).is_geographic and np.abs(np.diff(x)).max(initial=0) > 180:
+            x = np.unwrap(x, period=360)
+        return cls(_axis(x_dim, x, stored[1:2]), _axis(y_dim, y, stored[5:6]), crs)
+
+    @property
+    def dims(self) -> tuple[Hashable, Hashable]:
+        return self.y.dim, self.x.dim
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.y.size, self.x.size
+
+    @property
+    def is_geographic(self) -> bool:
+        return self.crs is not None and parse_crs(self.crs).is_geographic
+
+    @property
+    def wraps(self) -> bool:
+        """Whether the first and last columns are neighbours."""
+        return self.is_geographic and abs(self.x.span - 360) < _SAME_PLACE * abs(self.x.step)
+
+    @property
+    def geotransform(self) -> tuple[float, ...]:
+        """In GDAL's order."""
+        x, y = self.x, self.y
+        return x.first - x.step / 2, x.step, 0.0, y.first - y.step / 2, 0.0, y.step
+
+    def __str__(self) -> str:
+        name = parse_crs(self.crs).name if self.crs else "no CRS"
+        x, y = (f"{axis.low:.10g} to {axis.low + axis.span:.10g}" for axis in (self.x, self.y))
+        return f"{self.y.size} × {self.x.size} cells, x {x}, y {y}, {name}"
+
+    def require_crs(self, purpose: str) -> str:
+        if self.crs is None:
+            raise ValueError(
+                f"The raster has no CRS, which is needed for {purpose}. Pass crs=... to "
+                "open_predictors, or use .rio.write_crs(...)."
+            )
+        return self.crs
+
+    def lonlat(self, x: Array, y: Array, purpose: str = "distances in km") -> tuple[Array, Array]:
+        crs = self.require_crs(purpose)
+        return (x, y) if self.is_geographic else reproject(x, y, crs, WGS84)
+
+    def locate(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """Row and column of each point, or -1 for both. An edge belongs to the east or south."""
+        with np.errstate(invalid="ignore"):
+            east = x - self.x.low
+            if self.is_geographic:
+                slack = _ON_EDGE * abs(self.x.step)
+                # No convention has longitudes past 360: those are projected numbers.
+                east = np.where(np.abs(x) <= 360, (east + slack) % 360 - slack, np.nan)
+            column = self.x.count_cells(east, reverse=self.x.step < 0)
+            row = self.y.count_cells(self.y.low + self.y.span - y, reverse=self.y.step > 0)
+        outside = (row < 0) | (column < 0)
+        return np.where(outside, -1, row), np.where(outside, -1, column)
+
+    def cell_names(self, rows: Any, columns: Any) -> tuple[Array, Array]:
+        """Numbers for rows and columns that survive flipping, cropping and longitude shifts."""
+        x = self.x.centres(columns)
+        x = (x + 180) % 360 if self.is_geographic else x
+        # Centres tend to lie at simple fractions of a step, so round well away from those.
+        y_names = np.floor(self.y.centres(rows) / abs(self.y.step) + 0.2137)
+        return y_names.astype(np.int64), np.floor(x / abs(self.x.step) + 0.2137).astype(np.int64)
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether both hold the same cells, in whatever order."""
+        if not (self.x.covers_same_cells(other.x) and self.y.covers_same_cells(other.y)):
+            return False
+        if self.crs is None or other.crs is None:
+            return True
+        # One CRS has many spellings, so ask where each puts the same cells.
+        x, y = self.x.centres(), np.resize(self.y.centres(), self.x.size)
+        x, y = (values[:: len(values) // 4 + 1] for values in (x, y))
+        moved_x, moved_y = reproject(x, y, self.crs, other.crs)
+        shift = (moved_x - x + 180) % 360 - 180 if self.is_geographic else moved_x - x
+        moved = np.maximum(np.abs(shift / self.x.step), np.abs((moved_y - y) / self.y.step))
+        return bool(np.isfinite(moved).any() and (moved[np.isfinite(moved)] < _SAME_PLACE).all())
+
+    def align(self, layer: xr.DataArray, what: str) -> xr.Variable:
+        """The layer in this grid's order and dimension names, or an error."""
+        if not isinstance(layer, xr.DataArray):
+            raise TypeError(
+                f"{what} must be a DataArray on the predictors' grid, not {type(layer).__name__}."
+            )
+        other = Grid.of(layer)
+        if not self.matches(other):
+            raise ValueError(
+                f"{what} is on a different grid ({other}) from the rest ({self}). Bring them to "
+                "one grid with xsdm.open_predictors(..., like=...)."
+            )
+        pairs = (self.x, other.x), (self.y, other.y)
+        flips = {b.dim: slice(None, None, -1) for a, b in pairs if a.step * b.step < 0}
+        variable = layer.variable.isel(flips) if flips else layer.variable
+        dims = [{b.dim: a.dim for a, b in pairs}.get(dim, dim) for dim in variable.dims]
+        return xr.Variable(dims, variable.data, variable.attrs)
+
+    def coordinates(self, like: Raster | None = None) -> dict[Hashable, xr.Variable]:
+        """Fresh coordinates that rioxarray, odc-geo and GDAL all recognise."""
+        names = ("longitude", "latitude") if self.is_geographic else ()
+        names = names or ("projection_x_coordinate", "projection_y_coordinate")
+        coordinates: dict[Hashable, xr.Variable] = {}
+        for axis, letter, name in zip((self.x, self.y), "XY", names, strict=True):
+            attrs = {"axis": letter, "standard_name": name}
+            if self.is_geographic:
+                attrs["units"] = "degrees_east" if letter == "X" else "degrees_north"
+            values = axis.centres() if like is None else like[axis.dim].values
+            coordinates[axis.dim] = xr.Variable((axis.dim,), values, attrs)
+        mapping = dict(_cf_attributes(self.crs)) if self.crs else {}
+        mapping["GeoTransform"] = " ".join(map(repr, self.geotransform))
+        coordinates["spatial_ref"] = xr.Variable((), 0, mapping)
+        return coordinates
+
+
+@lru_cache(maxsize=64)
+def _cf_attributes(crs: str) -> dict[str, Any]:
+    return {**parse_crs(crs).to_cf(), "crs_wkt": crs, "spatial_ref": crs}
+
+
+def _find_dim(raster: Raster, letter: str) -> Hashable:
+    for dim in raster.dims:
+        if dim in raster.coords:
+            attrs = raster.coords.variables[dim].attrs
+            names = {str(dim).lower(), attrs.get("standard_name")}
+            if attrs.get("axis") == letter or names & set(_AXIS_NAMES[letter]):
+                return dim
+    raise ValueError(
+        f"Found no {letter.lower()} coordinate among the dimensions {listing(raster.dims)}. "
+        "Rename the spatial ones to 'x' and 'y', and give them the cells' centres."
+    )
+
+
+def _axis(dim: Hashable, centres: Array, stored_step: list[str]) -> Axis:
+    if len(centres) == 0 or (len(centres) == 1 and not stored_step):
+        raise ValueError(
+            f"The raster has {len(centres)} cells along {dim!r}, so its cell size is unknown. "
+            "If you sliced it, mind that y usually runs from north to south."
+        )
+    if len(centres) == 1:
+        return Axis(dim, float(centres[0]), float(stored_step[0]), 1)
+    step = (centres[-1] - centres[0]) / (len(centres) - 1)
+    axis = Axis(dim, float(centres[0]), float(step), len(centres))
+    if not np.abs(axis.centres() - centres).max() < _SAME_PLACE * abs(step):
+        raise ValueError(
+            f"Coordinate {dim!r} is not evenly spaced. This happens when xarray joins layers whose "
+            "coordinates differ by rounding: combine them with xsdm.open_predictors([...])."
+        )
+    return axis
+
+
+def _grid_mapping(raster: Raster) -> dict[Any, Any]:
+    """Plain ``open_zarr`` leaves the CRS in a data variable, so look at those too."""
+    variables = raster.variables if isinstance(raster, xr.Dataset) else raster.coords.variables
+    candidates = [variable.attrs for variable in variables.values() if variable.size == 1]
+    for keys in _CRS_KEYS, ("GeoTransform",):
+        for attrs in candidates:
+            if any(key in attrs for key in keys):
+                return attrs
+    return {}
+
+
+def _read_crs(raster: Raster, mapping: dict[Any, Any], x_dim: Hashable) -> str | None:
+    if text := mapping.get("crs_wkt") or mapping.get("spatial_ref") or raster.attrs.get("crs"):
+        return crs_text(text)
+    if "grid_mapping_name" in mapping:
+        return pyproj.CRS.from_cf(mapping).to_wkt()
+    x = raster.coords.variables[x_dim]
+    in_degrees = str(x_dim).lower().startswith("lon") or x.attrs.get("units") == "degrees_east"
+    return crs_text(WGS84) if in_degrees and np.abs(x.values).max(initial=0) <= 360 else None

@@ -1,0 +1,208 @@
+"""``Stack``: chosen layers of a raster in one axis order and one chunking, ready for blocks."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from xsdm.common.messages import listing
+from xsdm.common.schema import Schema, check_present, is_text, text_codes
+from xsdm.grid.grid import Grid, Raster
+from xsdm.scorers.base import Array
+from xsdm.scorers.tiles import as_floats, is_valid
+
+NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """What a layer's attributes say about its stored numbers."""
+
+    nodata: tuple[float, ...] = ()
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @classmethod
+    def of(cls, attrs: Mapping[Any, Any]) -> "Decoder":
+        declared = [value for key in NODATA_ATTRIBUTES for value in np.ravel(attrs.get(key, []))]
+        nodata = {float(v) for v in declared if isinstance(v, np.number) and np.isfinite(v)}
+        scale, offset = attrs.get("scale_factor", 1), attrs.get("add_offset", 0)
+        return cls(tuple(sorted(nodata)), float(scale), float(offset))
+
+    def __call__(self, stored: Array) -> Array:
+        if is_text(stored):
+            return stored
+        values = as_floats(stored)
+        for nodata in self.nodata:
+            with np.errstate(over="ignore"):
+                missing = values == values.dtype.type(nodata)
+            if missing.any():
+                values = values.copy() if values is stored else values
+                np.copyto(values, np.nan, where=missing)
+        if (self.scale, self.offset) != (1, 0):
+            # Scale in float64, so that the result is the nearest float32 and not a neighbour.
+            scaled = np.where(is_valid(values), values, np.nan).astype(float) * self.scale
+            values = (scaled + self.offset).astype(values.dtype)
+        return values
+
+
+@dataclass(frozen=True)
+class Block:
+    """One window of a stack, at one position along any extra dimensions."""
+
+    grid: Grid
+    rows: slice
+    columns: slice
+    stored: Sequence[Array]
+    decoders: Sequence[Decoder]
+
+    @cached_property
+    def layers(self) -> list[Array]:
+        return [decode(values) for decode, values in zip(self.decoders, self.stored, strict=True)]
+
+    def valid(self, which: slice = slice(None)) -> Array:
+        """Where none of the layers is missing."""
+        valid = np.ones(self.stored[0].shape, bool)
+        for layer in self.layers[which]:
+            valid &= is_valid(text_codes(layer) if is_text(layer) else layer)
+        return valid
+
+    def pick(self, rows: Array, columns: Array) -> list[Array]:
+        """Each layer's values at cells, numbered within the block."""
+        pairs = zip(self.decoders, self.stored, strict=True)
+        picked = [decode(values[rows, columns]) for decode, values in pairs]
+        return [p if is_text(p) else np.where(is_valid(p), p, np.nan) for p in picked]
+
+    def encoded(self, schema: Schema) -> list[Array]:
+        return [schema.encode(*pair) for pair in zip(schema.names, self.layers, strict=True)]
+
+
+def is_true(layer: Array) -> Array:
+    """Read a layer as a mask: missing cells are false."""
+    return (layer != 0) & is_valid(layer)
+
+
+def spatial_names(dataset: xr.Dataset, grid: Grid) -> list[Hashable]:
+    variables = dataset.variables
+    return [name for name in dataset.data_vars if set(grid.dims) <= set(variables[name].dims)]
+
+
+def categorical_names(dataset: xr.Dataset) -> list[Hashable]:
+    return [
+        name
+        for name in spatial_names(dataset, Grid.of(dataset))
+        if dataset.variables[name].attrs.get("categorical") in (1, "1")
+        or dataset.variables[name].dtype.kind in "OUST"
+    ]
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Each variable has its extra dimensions, if any, and then y and x."""
+
+    source: Raster
+    grid: Grid
+    names: tuple[Hashable, ...]
+    variables: tuple[xr.Variable, ...]
+
+    @classmethod
+    def of(cls, raster: Raster, names: Iterable[Hashable] | None = None) -> "Stack":
+        grid = Grid.of(raster)
+        if isinstance(raster, xr.DataArray):
+            return cls(raster, grid, (), ())._with(raster.name, raster.variable)
+        available = spatial_names(raster, grid)
+        if not available:
+            raise ValueError(f"The Dataset has no variable on {listing(grid.dims)}.")
+        chosen = available if names is None else list(names)
+        check_present(chosen, available, "the Dataset")
+        stack = cls(raster, grid, (), ())
+        for name in chosen:
+            stack = stack._with(name, raster.variables[name])
+        return stack
+
+    def _with(self, name: Hashable, variable: xr.Variable) -> "Stack":
+        if variable.sizes.get("band") == 1:  # As rioxarray opens every file.
+            variable = variable.isel(band=0)
+        order = [dim for dim in (*self.extra, *variable.dims) if dim in variable.dims]
+        order = [*dict.fromkeys(dim for dim in order if dim not in self.grid.dims), *self.grid.dims]
+        if list(variable.dims) != order:
+            variable = variable.transpose(*order)
+        return replace(self, names=(*self.names, name), variables=(*self.variables, variable))
+
+    def with_layer(self, what: str, layer: xr.DataArray) -> "Stack":
+        """Add a layer from elsewhere, such as a mask, after checking its grid."""
+        return self._with(what, self.grid.align(layer, what))
+
+    def flat(self, purpose: str) -> "Stack":
+        """This stack without extra dimensions, which must have one position each."""
+        if long := [dim for dim, size in self.extra.items() if size > 1]:
+            raise ValueError(
+                f"{purpose} needs one value per cell, but the layers vary along {listing(long)}. "
+                f"Choose one, as in .isel({long[0]}=0)."
+            )
+        variables = [
+            v.isel(dict.fromkeys(v.dims[:-2], 0)) if v.ndim > 2 else v for v in self.variables
+        ]
+        return replace(self, variables=tuple(variables))
+
+    @property
+    def extra(self) -> dict[Hashable, int]:
+        return {dim: v.sizes[dim] for v in self.variables for dim in v.dims[:-2]}
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        return (*self.extra, *self.grid.dims)
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(variable.chunks is not None for variable in self.variables)
+
+    @property
+    def decoders(self) -> tuple[Decoder, ...]:
+        return tuple(Decoder.of(variable.attrs) for variable in self.variables)
+
+    @property
+    def chunks(self) -> dict[Hashable, tuple[int, ...]]:
+        """Those of the first chunked layer; dask would cut every layer at every boundary."""
+        chunks: dict[Hashable, tuple[int, ...]] = {}
+        for variable in reversed(self.variables):
+            chunks.update(zip(variable.dims, variable.chunks or (), strict=False))
+        sizes = {**self.extra, **dict(zip(self.grid.dims, self.grid.shape, strict=True))}
+        for dim, size in sizes.items():
+            default = 1024 if dim in self.grid.dims else 1
+            whole = chunks.get(dim) or da.core.normalize_chunks(default, (size,))[0]
+            chunks[dim] = tuple(length for length in whole if length)
+        return chunks
+
+    def lazy_arrays(self, chunks: Mapping[Hashable, tuple[int, ...]]) -> list[da.Array]:
+        arrays = []
+        for variable in self.variables:
+            own = tuple(chunks[dim] for dim in variable.dims)
+            if variable.chunks is None:
+                arrays.append(da.from_array(variable.values, own))
+            else:
+                arrays.append(
+                    variable.data if variable.chunks == own else variable.data.rechunk(own)
+                )
+        return arrays
+
+    def wrap(self, data: Any, name: Hashable, *leading: Hashable, **attrs: Any) -> xr.DataArray:
+        """A result on this grid. It inherits no attribute or encoding, which could corrupt it."""
+        kept = {
+            key: xr.Variable(coordinate.dims, coordinate.values, coordinate.attrs)
+            for key, coordinate in self.source.coords.variables.items()
+            if set(coordinate.dims) <= set(self.extra)
+            and key not in ("band", *leading)
+            and "crs_wkt" not in coordinate.attrs
+        }
+        return xr.DataArray(
+            data,
+            {**kept, **self.grid.coordinates(self.source)},
+            (*leading, *self.dims),
+            name,
+            {**attrs, "grid_mapping": "spatial_ref"},
+        )

@@ -1,0 +1,1 @@
+"""Reading predictors and records; writing rasters."""

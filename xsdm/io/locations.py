@@ -1,0 +1,104 @@
+"""Local paths and URLs alike, and files that appear whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeAlias
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from xsdm.common.messages import require
+
+PathLike: TypeAlias = str | os.PathLike[str]
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path on a file system. Its text never holds credentials."""
+
+    fs: Any
+    path: str
+
+    @classmethod
+    def of(cls, target: PathLike, storage_options: StorageOptions = None) -> "Location":
+        text = os.fspath(target)
+        if text.startswith("s3:/") and not text.startswith("s3://"):
+            raise ValueError(f"pathlib has corrupted the URL {text!r}. Pass it as a string.")
+        if text.startswith("s3://"):
+            require("s3fs", "s3")
+        options = storage_options if "://" in text else None
+        fs, path = fsspec.url_to_fs(text, **(options or {}))
+        fs.invalidate_cache()
+        return cls(fs, path)
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else self.fs.unstrip_protocol(self.path).split("?")[0]
+
+    def __dask_tokenize__(self) -> str:
+        return str(self)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def name(self) -> PurePosixPath:
+        return PurePosixPath(PurePosixPath(self.path.split("?")[0]).name)
+
+    @property
+    def suffix(self) -> str:
+        return self.name.suffix.lower()
+
+    @property
+    def identity(self) -> str:
+        """The same for every spelling of one place."""
+        return Path(self.path).resolve().as_posix() if self.is_local else str(self)
+
+    def existing(self) -> "Location":
+        if not self.fs.exists(self.path):
+            raise FileNotFoundError(f"There is no file {str(self)!r}.")
+        return self
+
+    def signature(self) -> list[tuple[Any, ...]] | None:
+        """What changes when a file here is edited; None if the file system cannot tell."""
+        self.fs.invalidate_cache()
+        files = sorted(self.fs.find(self.path, detail=True).items())
+        marks = [(name, i["size"], i.get("ETag") or i.get("mtime")) for name, i in files]
+        return marks if marks and all(mark for _, _, mark in marks) else None
+
+    def zarr_store(self, *, read_only: bool) -> Any:
+        from zarr.storage import FsspecStore, LocalStore
+
+        if self.is_local:
+            return LocalStore(self.path, read_only=read_only)
+        options = {**self.fs.storage_options, "use_listings_cache": False}
+        return FsspecStore.from_url(self.fs.unstrip_protocol(self.path), options, read_only)
+
+
+def refuse_existing(target: object) -> FileExistsError:
+    return FileExistsError(f"{target} exists. Choose another name, or pass overwrite=True.")
+
+
+@contextmanager
+def staged_file(target: Location, *, overwrite: bool) -> Iterator[Path]:
+    """A local path to write, which takes the target's place only if all goes well."""
+    if target.fs.isdir(target.path):
+        raise IsADirectoryError(f"{target} is a folder. Name a file.")
+    if not overwrite and target.fs.exists(target.path):
+        raise refuse_existing(target)
+    # A rename is atomic only within one file system.
+    parent = Path(target.identity).parent if target.is_local else None
+    if parent:
+        parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".xsdm-", dir=parent) as folder:
+        staged = Path(folder, target.name)
+        yield staged
+        if target.is_local:
+            staged.replace(target.identity)
+        else:
+            target.fs.put_file(str(staged), target.path)

@@ -1,0 +1,157 @@
+"""Tables of records as people save them. The coordinates' names find the header and separator."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from xsdm.common.messages import listing, require
+
+IsHeader = Callable[[Sequence[str]], bool]
+_SEPARATORS = "\t,;| "
+_HEADER_WITHIN = 100  # lines
+_SPARE = 1  # column, to catch rows that are longer than the header
+
+
+def decode(data: bytes) -> str:
+    best = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if best is None:
+        raise ValueError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
+    return str(best)
+
+
+def _no_header(first_rows: Sequence[Any]) -> ValueError:
+    return ValueError(
+        "Found no pair of coordinate columns, such as lon and lat, x and y, or decimalLongitude "
+        f"and decimalLatitude. It starts with {listing([str(r)[:200] for r in first_rows[:1]])}. "
+        "Name the columns with x=... and y=...."
+    )
+
+
+def read_delimited(text: str, is_header: IsHeader) -> pd.DataFrame:
+    """Every cell as text, indexed by its row in the file."""
+    lines = re.split(r"\r\n|\r|\n", text[:2_000_000], maxsplit=_HEADER_WITHIN + 1)[:_HEADER_WITHIN]
+    for number, line in enumerate(lines):
+        for separator in _SEPARATORS if len(line) < csv.field_size_limit() else "":
+            header = _split(line, separator)
+            if is_header(header):
+                data = text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                del text
+                if lines[number + 1 :] and lines[number + 1].startswith(f'"1"{separator}'):
+                    # R's write.table gives its row names no heading.
+                    unnamed = len(_split(lines[number + 1], separator)) - len(header)
+                    header = [""] * (unnamed == 1) + header
+                body = data.split(b"\n", number + 1)[number + 1 :] or [b""]
+                del data
+                return _parse(body[0], header, separator, number + 2)
+    raise _no_header([line for line in lines if line.strip()])
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.strip() if separator == " " else line
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _parse(body: bytes, header: list[str], separator: str, first_row: int) -> pd.DataFrame:
+    # GBIF separates by tabs and never quotes, so a quote there is only a character.
+    literal = separator == "\t" and all(
+        line.count(b"\t") == len(header) - 1 or not line.strip() for line in io.BytesIO(body)
+    )
+    width = len(header) + _SPARE
+    try:
+        cells = pd.read_csv(
+            # A full-width first line stops pandas from taking surplus fields for an index.
+            io.BytesIO(separator.encode().join([b"_"] * width) + b"\n" + body),
+            sep=r"\s+" if separator == " " else separator,
+            header=None,
+            dtype=str,
+            keep_default_na=False,
+            na_values=[""],
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        ).iloc[1:]
+    except pd.errors.ParserError as error:
+        place = re.search(r"(line|row) (\d+)", str(error))
+        row = int(place[2]) + first_row - (2 if place[1] == "line" else 1) if place else first_row
+        raise (_stray_quote if "EOF" in str(error) else _too_long)(row) from None
+    cells.index = pd.RangeIndex(first_row, first_row + len(cells))
+    if (surplus := cells.pop(width - 1).str.strip().fillna("") != "").any():
+        raise _too_long(surplus.idxmax())
+    if b'"' in body:
+        for name, column in cells.items():
+            if literal:
+                cells[name] = _unquoted(column)
+            else:
+                _check_no_swallowed_rows(column, separator, len(header))
+    return _with_header(cells, header)
+
+
+def _unquoted(column: pd.Series) -> pd.Series:
+    if not column.str.startswith('"', na=False).any():
+        return column
+    quoted = column.str.fullmatch(r'"(?:[^"]|"")*"', na=False)
+    return column.mask(quoted, column.str.slice(1, -1).str.replace('""', '"', regex=False))
+
+
+def _check_no_swallowed_rows(column: pd.Series, separator: str, fields: int) -> None:
+    for row, text in column[column.str.contains("\n", regex=False, na=False)].items():
+        numbers = [p for p in re.split(f"[{separator}\n]", text) if re.search(r"\d[.,°]\d", p)]
+        if text.count(separator) >= fields - 1 and len(numbers) >= 2:
+            raise _stray_quote(row)
+
+
+def _stray_quote(row: Any) -> ValueError:
+    return ValueError(
+        f'Row {row} opens a quote (") that runs on into the next records. Remove or double it.'
+    )
+
+
+def _too_long(row: Any) -> ValueError:
+    return ValueError(
+        f"Row {row} has more fields than the header. Is there a separator, or a decimal comma, in "
+        "a value that is not quoted?"
+    )
+
+
+def _with_header(cells: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
+    """Name the columns, and drop what is only layout: blank rows and repeats of the header."""
+    columns: dict[str, pd.Series] = {}
+    blank, repeated = np.ones((2, len(cells)), bool)
+    for position, heading in enumerate(name.strip() for name in header):
+        column = cells.pop(position).str.strip()
+        column = column.mask(column == "")
+        blank &= column.isna().to_numpy()
+        if heading:
+            repeated &= (column == heading).to_numpy(bool, na_value=False)
+        if heading or column.notna().any():
+            name = heading or f"column_{position + 1}"
+            columns[f"{name}_{position + 1}" if name in columns else name] = column
+    table = pd.DataFrame(columns, copy=False)
+    return table[~(blank | repeated)] if (blank | repeated).any() else table
+
+
+def read_workbook(data: bytes, is_header: IsHeader, sheet: str | None) -> pd.DataFrame:
+    """The one sheet that holds coordinates."""
+    require("python_calamine", "excel")
+    options = {"header": None, "dtype": str, "keep_default_na": False, "engine": "calamine"}
+    sheets = pd.read_excel(io.BytesIO(data), sheet_name=sheet and [sheet], **options)
+    found = {}
+    for name, cells in sheets.items():
+        cells.index += 1
+        for row, *header in cells.head(_HEADER_WITHIN).fillna("").itertuples():
+            if is_header(header):
+                found[name] = _with_header(cells.iloc[row:].copy(), header)
+                break
+    if len(found) > 1:
+        raise ValueError(
+            f"Sheets {listing(found)} all hold coordinates. Choose one with layer=...."
+        )
+    if not found:
+        raise _no_header([cells.head(1).to_numpy().tolist() for cells in sheets.values()])
+    return found.popitem()[1]

@@ -1,0 +1,95 @@
+"""``write``: results to Zarr, GeoTIFF or NetCDF, without ever losing or faking one."""
+
+import os
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xsdm.common.messages import check_choice, require
+from xsdm.common.version import __version__
+from xsdm.grid.grid import Grid, Raster
+from xsdm.grid.stack import Stack, spatial_names
+from xsdm.io.lineage import Lineage, store_identity
+from xsdm.io.locations import Location, StorageOptions, staged_file
+from xsdm.io.write_geotiff import write_geotiff
+from xsdm.io.write_zarr import write_zarr
+
+
+def write(
+    result: Raster,
+    target: Any,
+    *,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+    zarr_format: int = 3,
+) -> None:
+    """Compute a raster chunk by chunk and store it, with its CRS and provenance.
+
+    An interrupted write never opens as a finished one, and a failed overwrite leaves one whole
+    copy. Running the same call again resumes a Zarr write, if the model and the input files are
+    provably the same; otherwise it starts afresh.
+
+    Parameters
+    ----------
+    target
+        A path or URL that ends in ``.zarr``, ``.tif`` (cloud-optimised) or ``.nc``; or a Zarr
+        store object. It cannot be one of the result's own inputs.
+    overwrite
+        Replace an existing result. Other files in a store's folder are left alone.
+    zarr_format
+        3, or 2 for older readers.
+    """
+    if not isinstance(result, xr.Dataset | xr.DataArray):
+        raise TypeError(f"write takes a DataArray or a Dataset, not {type(result).__name__}.")
+    check_choice("Zarr format", zarr_format, (2, 3))
+    dataset = (
+        result.to_dataset(name=result.name or "value")
+        if isinstance(result, xr.DataArray)
+        else result
+    )
+    lineage = Lineage.of(dataset)
+    if isinstance(target, str | os.PathLike):
+        location = Location.of(target, storage_options)
+        check_choice("suffix", location.suffix, (".zarr", ".tif", ".tiff", ".nc"))
+        lineage.refuse_as_target(location.identity)
+        if location.suffix != ".zarr":
+            with staged_file(location, overwrite=overwrite) as path:
+                (_write_netcdf if location.suffix == ".nc" else write_geotiff)(_tidy(dataset), path)
+            return
+        if location.fs.isfile(location.path):
+            raise FileExistsError(f"{location} is a file, not a Zarr store. Choose another name.")
+        target = location.zarr_store(read_only=False)
+    lineage.refuse_as_target(store_identity(target))
+    write_zarr(_tidy(dataset), target, lineage, overwrite=overwrite, zarr_format=zarr_format)
+
+
+def _tidy(dataset: xr.Dataset) -> xr.Dataset:
+    """Even chunks, a current transform, and no inherited encoding to round the values."""
+    grid = Grid.of(dataset)
+    names = spatial_names(dataset, grid)
+    chunks = {dim: max(lengths) for dim, lengths in Stack.of(dataset).chunks.items()}
+    stale = [name for name, variable in dataset.variables.items() if "crs_wkt" in variable.attrs]
+    tidy = dataset.drop_vars(stale).drop_encoding().assign_coords(grid.coordinates(dataset))
+    for name, variable in list(tidy.variables.items()):
+        if variable.dtype.kind in "UT":
+            variable = variable.astype(object)  # Fixed-width text has no stable form in Zarr 3.
+            tidy[name] = variable
+        if name in names:
+            sizes = {dim: chunks.get(dim, 1) for dim in variable.dims}
+            variable = variable.transpose(..., *grid.dims).chunk(sizes)
+            variable.attrs = {**variable.attrs, "grid_mapping": "spatial_ref"}
+            tidy[name] = variable
+        elif variable.chunks is not None:
+            tidy[name] = variable.compute()
+    return tidy.assign_attrs(xsdm_version=__version__, Conventions="CF-1.10")
+
+
+def _write_netcdf(dataset: xr.Dataset, path: os.PathLike[str]) -> None:
+    require("netCDF4", "netcdf")
+    encoding = {
+        name: {"zlib": True, "complevel": 1, "chunksizes": variable.data.chunksize}
+        for name, variable in dataset.variables.items()
+        if variable.chunks is not None and np.issubdtype(variable.dtype, np.number)
+    }
+    dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)

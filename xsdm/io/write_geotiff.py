@@ -1,0 +1,108 @@
+"""Cloud-optimised GeoTIFFs, written a few chunks at a time."""
+
+from collections.abc import Hashable
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import rasterio
+import rasterio.shutil
+import xarray as xr
+from affine import Affine
+from rasterio.windows import Window
+
+from xsdm.common.parallel import active_client, progress, thread_count
+from xsdm.grid.grid import Grid
+from xsdm.grid.stack import Decoder, Stack
+
+_CACHE_BYTES = 128 * 2**20  # GDAL would otherwise take a twentieth of the machine's memory.
+
+
+def write_geotiff(dataset: xr.Dataset, path: Path) -> None:
+    """A band for each variable and each position along the extra dimensions."""
+    grid = Grid.of(dataset)
+    backwards = [axis.dim for axis, wanted in ((grid.x, 1), (grid.y, -1)) if axis.step * wanted < 0]
+    stack = Stack.of(dataset.isel(dict.fromkeys(backwards, slice(None, None, -1))))
+    bands = _bands(stack)
+    floats = bands.dtype.kind == "f"
+    is_smooth = floats and not any(v.attrs.get("categorical") for v in stack.variables)
+    profile = {
+        "width": grid.x.size,
+        "height": grid.y.size,
+        "count": int(np.prod(bands.shape[:-2])),
+        "dtype": bands.dtype,
+        "nodata": np.nan if floats else None,
+        "crs": grid.crs,
+        "transform": Affine.from_gdal(*stack.grid.geotransform),
+    }
+    draft = path.with_name(f"draft-{path.name}")
+    layout = {"tiled": True, "interleave": "band", "bigtiff": "if_safer"}
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+        with rasterio.open(draft, "w", driver="GTiff", **profile, **layout) as file:
+            _describe(file, stack)
+            _stream(bands, file)
+        rasterio.shutil.copy(
+            draft,
+            path,
+            driver="COG",
+            compress="deflate",
+            level=1,
+            predictor="yes",
+            bigtiff="if_safer",
+            num_threads=thread_count(),
+            overview_resampling="average" if is_smooth else "nearest",
+        )
+
+
+def _bands(stack: Stack) -> Any:
+    """Extra dimensions, then variables, then y and x."""
+    chunks = stack.chunks
+    full = {dim: sum(chunks[dim]) for dim in stack.dims}
+    layers = []
+    for array, variable, decoder in zip(
+        stack.lazy_arrays(chunks), stack.variables, stack.decoders, strict=True
+    ):
+        if array.dtype.kind not in "biuf":
+            raise ValueError("A GeoTIFF holds only numbers. Write text layers to Zarr.")
+        if decoder != Decoder():
+            array = array.map_blocks(decoder, dtype=np.promote_types(array.dtype, np.float32))
+        layers.append(xr.Variable(variable.dims, array).set_dims(full).data)
+    bands = da.stack(layers, axis=-3).rechunk({-3: -1})
+    return bands.astype(np.uint8) if bands.dtype == bool else bands
+
+
+def _describe(file: Any, stack: Stack) -> None:
+    def labels(dim: Hashable) -> list[str]:
+        return [f"{dim}={label}" for label in stack.source[dim].values]
+
+    file.update_tags(**{str(key): str(value) for key, value in stack.source.attrs.items()})
+    layers = list(zip(stack.names, stack.variables, strict=True))
+    for band, (*where, (name, variable)) in enumerate(
+        product(*map(labels, stack.extra), layers), 1
+    ):
+        file.set_band_description(band, " ".join([str(name), *where]))
+        skipped = ("grid_mapping", "_FillValue", "scale_factor", "add_offset")
+        tags = {str(key): str(value) for key, value in variable.attrs.items() if key not in skipped}
+        file.update_tags(band, **tags)
+
+
+def _stream(bands: Any, file: Any) -> None:
+    numbers = np.arange(1, file.count + 1).reshape(bands.shape[:-2])
+    blocks = list(
+        zip(bands.to_delayed().ravel(), da.core.slices_from_chunks(bands.chunks), strict=True)
+    )
+    client = active_client()
+    at_once = 4 * (max(sum(client.nthreads().values()), 1) if client else thread_count())
+    with progress("write", len(blocks)) as bar:
+        for start in range(0, len(blocks), at_once):
+            tasks, windows = zip(*blocks[start : start + at_once], strict=True)
+            for values, (*leading, rows, columns) in zip(
+                dask.compute(*tasks), windows, strict=True
+            ):
+                indexes = numbers[tuple(leading)].ravel().tolist()
+                planes = values.reshape(-1, *values.shape[-2:])
+                file.write(planes, indexes, window=Window.from_slices(rows, columns))
+                bar.update()

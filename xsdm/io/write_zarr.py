@@ -1,0 +1,181 @@
+"""Zarr writes that resume, and that never pass for finished before they are.
+
+The root metadata goes last, so an interrupted store does not open. Each chunk leaves a receipt,
+and a plan records what is being written. An overwrite first builds a whole copy in the work
+folder, then removes the old root, swaps the arrays, and writes the new root.
+"""
+
+import json
+import uuid
+import warnings
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+import zarr
+from dask.base import tokenize
+from dask.layers import ArraySliceDep
+from zarr.storage import MemoryStore
+
+from xsdm.common.parallel import compute
+from xsdm.io.lineage import Lineage, store_identity
+from xsdm.io.locations import refuse_existing
+from xsdm.io.zarr_keys import ROOT_KEYS, Keys
+from xsdm.scorers.base import Array
+
+WORK_FOLDER = ".xsdm-unfinished"
+
+
+def write_zarr(
+    dataset: xr.Dataset, store: Any, lineage: Lineage, *, overwrite: bool, zarr_format: int
+) -> None:
+    target = Keys(store)
+    work = target.below(WORK_FOLDER)
+    staged = work.below("new")
+    skeleton = _skeleton(dataset, zarr_format)
+    inputs = lineage.signature()
+    names = [getattr(variable.data, "name", None) for variable in dataset.variables.values()]
+    fingerprint = tokenize(skeleton, names, uuid.uuid4().hex if inputs is None else inputs)
+
+    earlier = json.loads(work.read("plan") or "null")
+    if not target.is_openable and staged.is_openable:
+        _swap_in(staged, target)  # The only whole copy: put it in place before anything else.
+        if earlier["fingerprint"] == fingerprint:
+            return None
+        earlier = None
+    replacing = target.is_openable
+    _check_target(target, replacing=replacing, overwrite=overwrite)
+    plan = {"fingerprint": fingerprint, "replacing": replacing}
+    if earlier != plan:
+        _discard_unfinished(target, replacing=replacing)
+        work.write({"plan": json.dumps(plan).encode()})
+
+    destination = staged if replacing else target
+    # An array's metadata goes before its chunks, so that a later clean-up knows them as ours.
+    arrays = sorted(set(skeleton) - set(ROOT_KEYS), key=lambda key: not _is_array_metadata(key))
+    destination.write({key: skeleton[key] for key in arrays})
+    _write_chunks(dataset, destination, work.below(f"receipts/{fingerprint}"), zarr_format)
+    destination.delete(key for key in destination.names() if key.endswith(".partial"))
+    destination.write({key: skeleton[key] for key in ROOT_KEYS if key in skeleton})
+    return _swap_in(staged, target) if replacing else work.clear()
+
+
+def _is_array_metadata(key: str) -> bool:
+    return key.endswith(("/zarr.json", "/.zarray"))
+
+
+def _check_target(target: Keys, *, replacing: bool, overwrite: bool) -> None:
+    name = store_identity(target.store)
+    if replacing and not overwrite:
+        raise refuse_existing(name)
+    if replacing and not all(target.nodes().values()):
+        raise FileExistsError(f"{name} holds groups, so it is not one result. Choose another name.")
+    keys = [] if replacing else target.names()
+    if keys and not any(key.startswith(WORK_FOLDER) for key in keys):
+        raise FileExistsError(
+            f"{name} holds files that are not a Zarr store, such as {keys[0]!r}. They are never "
+            "overwritten: choose another name."
+        )
+
+
+def _discard_unfinished(target: Keys, *, replacing: bool) -> None:
+    work = target.below(WORK_FOLDER)
+    # Receipts go first: none may outlive its chunk.
+    work.below("receipts").clear()
+    _remove_root(work.below("new"))
+    work.below("new").clear()
+    if not replacing:
+        target.delete_arrays()
+
+
+def _remove_root(keys: Keys) -> None:
+    for key in reversed(ROOT_KEYS):
+        keys.delete([key] if keys.read(key) is not None else [])
+
+
+def _swap_in(staged: Keys, target: Keys) -> None:
+    """Copy, never move: the staged store stays whole until the target is."""
+    keys = staged.names()
+    _remove_root(target)
+    target.delete_arrays()
+    staged.copy_to(target, filter(_is_array_metadata, keys))
+    staged.copy_to(target, (k for k in keys if k not in ROOT_KEYS and not _is_array_metadata(k)))
+    for key in ROOT_KEYS:
+        staged.copy_to(target, {key} & set(keys))
+    _discard_unfinished(target, replacing=True)
+    target.below(WORK_FOLDER).clear()
+
+
+def _skeleton(dataset: xr.Dataset, zarr_format: int) -> dict[str, bytes]:
+    """Everything but the lazy chunks, as xarray would write it."""
+    blank, encoding = dataset.copy(), {}
+    for name, variable in dataset.variables.items():
+        if variable.chunks is not None:
+            blank[name] = variable.copy(
+                data=da.empty(variable.shape, dtype=variable.dtype, chunks=-1)
+            )
+            sizes = [lengths[0] for lengths in variable.chunks]
+            encoding[name] = {"chunks": (*[1] * (variable.ndim - 2), *sizes[-2:])}
+    keys = Keys(MemoryStore())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        blank.to_zarr(
+            keys.store, zarr_format=zarr_format, consolidated=True, compute=False, encoding=encoding
+        )
+    return {key: keys.read(key) or b"" for key in sorted(keys.names())}
+
+
+@dataclass(frozen=True)
+class _Sink:
+    arrays: tuple[Any, ...]
+    receipts: Keys
+
+
+def _receipt(starts: Sequence[int]) -> str:
+    return ".".join(map(str, starts))
+
+
+def _store_chunk(sink: _Sink, window: Sequence[slice], *chunks: Array) -> None:
+    for array, chunk in zip(sink.arrays, chunks, strict=True):
+        array[tuple(window)] = chunk
+    sink.receipts.write({_receipt([part.start for part in window]): b"1"})
+
+
+def _write_chunks(dataset: xr.Dataset, destination: Keys, receipts: Keys, zarr_format: int) -> None:
+    # Variables of one shape share a task, so that what they have in common is computed once.
+    groups: dict[tuple[Hashable, ...], list[Hashable]] = defaultdict(list)
+    for name, variable in dataset.variables.items():
+        if variable.chunks is not None:
+            groups[variable.dims].append(name)
+    done, pending = set(receipts.names()), {}
+    for number, names in enumerate(groups.values()):
+        options = {"mode": "r+", "zarr_format": zarr_format}
+        paths = (f"{destination.prefix}{name}" for name in names)
+        arrays = tuple(zarr.open_array(destination.store, path=path, **options) for path in paths)
+        sources = [dataset.variables[name].data for name in names]
+        sink, index = _Sink(arrays, receipts.below(str(number))), tuple(range(sources[0].ndim))
+        tasks = da.blockwise(
+            _store_chunk,
+            index,
+            *(dask.delayed(sink, traverse=False), None, ArraySliceDep(sources[0].chunks), index),
+            *(item for source in sources for item in (source, index)),
+            name=f"write-{uuid.uuid4().hex}",
+            align_arrays=False,
+            meta=np.empty((0,) * len(index), object),
+        ).to_delayed()
+        starts = [np.cumsum((0, *lengths)) for lengths in sources[0].chunks]
+        for at in np.ndindex(tasks.shape):
+            key = f"{number}/{_receipt([s[k] for s, k in zip(starts, at, strict=True)])}"
+            if key not in done:
+                pending[key] = tasks[at]
+    compute(list(pending.values()), "write")
+    if set(pending) - set(receipts.names()):
+        raise OSError(
+            "The workers wrote their chunks where this process cannot see them. Write to storage "
+            "that all of them share, such as S3."
+        )

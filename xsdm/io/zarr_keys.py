@@ -1,0 +1,100 @@
+"""A Zarr store as plain keys and bytes, whether local, on S3 or an object."""
+
+import asyncio
+import json
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from zarr.core.buffer import default_buffer_prototype
+from zarr.core.sync import sync
+
+ROOT_KEYS = (".zattrs", ".zmetadata", ".zgroup", "zarr.json")
+"""In the order of writing. Without the last three, no reader opens the store."""
+_METADATA = ("zarr.json", ".zarray", ".zattrs")
+_CHUNK = re.compile(r"(c|\d+)([./]\d+)*|.*\.partial")
+_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The keys of a store that start with ``prefix``, which is empty or ends in a slash."""
+
+    store: Any
+    prefix: str = ""
+
+    def below(self, folder: str) -> "Keys":
+        return Keys(self.store, f"{self.prefix}{folder}/")
+
+    def names(self) -> list[str]:
+        async def collect() -> list[str]:
+            return [key async for key in self.store.list_prefix(self.prefix)]
+
+        return [key[len(self.prefix) :] for key in sync(collect()) if key.startswith(self.prefix)]
+
+    async def _get(self, key: str) -> Any:
+        return await self.store.get(self.prefix + key, default_buffer_prototype())
+
+    def read(self, key: str) -> bytes | None:
+        found = sync(self._get(key))
+        return None if found is None else found.to_bytes()
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        """One after the other, in the order given."""
+        for key, data in contents.items():
+            sync(
+                self.store.set(
+                    self.prefix + key, default_buffer_prototype().buffer.from_bytes(data)
+                )
+            )
+
+    def _each(self, action: Callable[[str], Awaitable[None]], keys: Iterable[str]) -> None:
+        async def run(batch: list[str]) -> None:
+            # Let the whole batch end before raising, so that nothing writes behind our back.
+            for outcome in await asyncio.gather(*map(action, batch), return_exceptions=True):
+                if isinstance(outcome, BaseException):
+                    raise outcome
+
+        listed = list(keys)
+        for start in range(0, len(listed), _AT_ONCE):
+            sync(run(listed[start : start + _AT_ONCE]))
+
+    def copy_to(self, target: "Keys", keys: Iterable[str]) -> None:
+        async def copy(key: str) -> None:
+            await target.store.set(target.prefix + key, await self._get(key))
+
+        self._each(copy, keys)
+
+    def delete(self, keys: Iterable[str]) -> None:
+        self._each(lambda key: self.store.delete(self.prefix + key), keys)
+
+    def clear(self) -> None:
+        self.delete(self.names())
+        if hasattr(self.store, "root"):  # Only a local store is left with empty folders.
+            sync(self.store.delete_dir(self.prefix.rstrip("/")))
+
+    @property
+    def is_openable(self) -> bool:
+        return any(self.read(key) is not None for key in ROOT_KEYS[1:])
+
+    def nodes(self) -> dict[str, bool]:
+        """The children that Zarr would see, and whether each is an array."""
+        found = {}
+        for name, _, rest in (key.partition("/") for key in self.names()):
+            if rest == "zarr.json":
+                found[name] = json.loads(self.read(f"{name}/{rest}") or "")["node_type"] == "array"
+            elif rest in (".zarray", ".zgroup"):
+                found[name] = rest == ".zarray"
+        return found
+
+    def delete_arrays(self) -> None:
+        """Only chunks and metadata; the latter last, so that a second try finds what is left."""
+        for name in (name for name, is_array in self.nodes().items() if is_array):
+            array = self.below(name)
+            keys = array.names()
+            array.delete(key for key in keys if _CHUNK.fullmatch(key))
+            for key in reversed(_METADATA):
+                array.delete({key} & set(keys))
+            if not array.names():
+                array.clear()

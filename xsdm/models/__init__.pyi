@@ -1,0 +1,14 @@
+from .ann import ANN as ANN
+from .bart import BART as BART
+from .brt import BRT as BRT
+from .envelopes import Bioclim as Bioclim
+from .envelopes import Domain as Domain
+from .envelopes import Mahalanobis as Mahalanobis
+from .gam import GAM as GAM
+from .gaussian_process import GaussianProcess as GaussianProcess
+from .glm import GLM as GLM
+from .maxent import Maxent as Maxent
+from .names import ALGORITHMS as ALGORITHMS
+from .svm import SVM as SVM
+from .trees import CTA as CTA
+from .trees import RandomForest as RandomForest

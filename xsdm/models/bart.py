@@ -1,0 +1,77 @@
+"""Bayesian additive regression trees, sampled by stochtree."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from xsdm.common.messages import check_positive, require
+from xsdm.models.base import Draws, Estimator, Lowered
+from xsdm.models.lower_trees import stochtree_forest
+from xsdm.models.rows import Rows
+from xsdm.scorers import compose
+from xsdm.scorers.affine import Affine
+from xsdm.scorers.base import Array
+from xsdm.scorers.forest import Forest
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BART(Estimator):
+    """Probit BART (Chipman et al. 2010), with its posterior uncertainty. Needs the ``bart`` extra.
+
+    The sampler has no case weights, so rows with unequal weights are resampled in proportion to
+    them. Classes are ordered by their share of presences.
+
+    Parameters
+    ----------
+    n_draws, burn_in
+        Posterior draws to keep, and to discard first. ``fit`` averages four replicates of a large
+        background, which makes 1,000 draws in all.
+    """
+
+    n_trees: int = 100
+    n_draws: int = 250
+    burn_in: int = 100
+
+    draws: ClassVar = Draws(replicates=4, at_least=1)
+    max_rows: ClassVar = 4000
+
+    def _learn(self, rows: Rows, seed: int) -> Lowered:
+        check_positive("n_trees", self.n_trees)
+        check_positive("n_draws", self.n_draws)
+        X, ordering = rows.ordered_by_response()
+        chosen = rows.resampled(seed)
+        forest = lower_bart(self.sample(X[chosen], rows.y[chosen], seed))
+        mean = Affine.row(np.full(self.n_draws, 1 / self.n_draws))
+        return Lowered(
+            compose.chain(ordering, forest, mean), compose.chain(ordering, compose.Draws(forest))
+        )
+
+    def sample(self, X: Array, y: Array, seed: int) -> Any:
+        """Run stochtree. Its model cannot be pickled, so the estimator keeps only the trees."""
+        stochtree = require("stochtree", "bart")
+        model = stochtree.BARTModel()
+        model.sample(
+            np.ascontiguousarray(X),
+            y.astype(float),
+            num_gfr=0,
+            num_burnin=self.burn_in,
+            num_mcmc=self.n_draws,
+            general_params={
+                "outcome_model": stochtree.OutcomeModel(outcome="binary", link="probit"),
+                "sample_sigma2_global": False,
+                "random_seed": seed,
+                "num_threads": 1,
+            },
+            mean_forest_params={
+                "num_trees": self.n_trees,
+                "min_samples_leaf": int(np.clip(len(y) // 8, 1, 5)),
+                "sample_sigma2_leaf": False,
+                "sigma2_leaf_init": (3 / 2) ** 2 / self.n_trees,
+            },
+        )
+        return model
+
+
+def lower_bart(model: Any) -> Forest:
+    return stochtree_forest(model.forest_container_mean.dump_json_string(), float(model.y_bar))

@@ -1,0 +1,68 @@
+"""Ridge-penalised logistic regression by Newton's method, for the models built on it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+from scipy.special import expit
+
+from xsdm.scorers.base import Array
+
+
+def logistic_loss(link: Array, y: Array, weights: Array) -> float:
+    return float(weights @ (np.maximum(link, 0) + np.log1p(np.exp(-np.abs(link))) - y * link))
+
+
+def backtrack(loss_at: Callable[[float], float], current: float) -> tuple[float, float]:
+    """The first of the steps 1, 1/2, 1/4, … that does not raise the loss, and that loss."""
+    for size in 0.5 ** np.arange(30):
+        if (loss := loss_at(size)) <= current:
+            return size, loss
+    return 0.0, current
+
+
+def weighted_gram(columns: Array, weights: Array) -> Array:
+    """For a row per feature. BLAS halves the work when it sees the symmetry."""
+    scaled = columns * np.sqrt(weights).astype(columns.dtype)
+    return np.asarray(scaled @ scaled.T, float)
+
+
+def fit_logistic(
+    columns: Array,
+    y: Array,
+    weights: Array,
+    penalty: Array,
+    start: Array | None = None,
+    steps: int = 100,
+) -> tuple[Array, Array]:
+    """Minimise the loss plus ``penalty · β² / 2``; return β and the loss's last Hessian.
+
+    ``columns`` has a row per feature, including any intercept.
+    """
+    beta = np.zeros(len(columns)) if start is None else start
+    link = beta @ columns
+    loss = logistic_loss(link, y, weights) + penalty @ beta**2 / 2
+    for _ in range(steps):
+        p = expit(link)
+        hessian = weighted_gram(columns, weights * p * (1 - p))
+        gradient = columns @ (weights * (y - p)) - penalty * beta
+        step = linalg.cho_solve(cholesky(hessian, penalty), gradient)
+        change = step @ columns
+
+        def loss_at(size: float) -> float:
+            ridge = penalty @ (beta + size * step) ** 2 / 2  # noqa: B023 - used before they change
+            return logistic_loss(link + size * change, y, weights) + ridge  # noqa: B023
+
+        size, loss = backtrack(loss_at, loss)
+        beta, link = beta + size * step, link + size * change
+        if size * (gradient @ step) < 1e-12 * weights.sum():
+            break
+    return beta, hessian
+
+
+def cholesky(hessian: Array, penalty: Array | float) -> tuple[Array, bool]:
+    """Of the penalised Hessian, nudged so that collinear features do no harm."""
+    nudge = 1e-11 * np.diag(hessian).max() + 1e-300
+    return linalg.cho_factor(
+        hessian + np.diag(np.full(len(hessian), nudge) + penalty), check_finite=False
+    )

@@ -1,0 +1,76 @@
+"""Support vector machines, fitted by scikit-learn."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.svm import SVC
+
+from xsdm.common.messages import check_positive
+from xsdm.models.base import Draws, Estimator, Lowered
+from xsdm.models.logistic import fit_logistic
+from xsdm.models.rows import Rows
+from xsdm.scorers.affine import Affine
+from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.compose import chain
+from xsdm.scorers.links import Link
+from xsdm.scorers.radial import KernelSum
+from xsdm.scorers.tiles import score_rows
+
+
+def lower_svc(svc: Any, gamma: float) -> Scorer:
+    """The decision function of a radial SVC."""
+    root, size = np.sqrt(gamma), svc.support_vectors_.shape[1]
+    bumps = KernelSum(
+        svc.support_vectors_ * root, svc.dual_coef_[0].copy(), float(svc.intercept_[0])
+    )
+    return chain(Affine(root * np.eye(size), np.zeros(size)), bumps)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SVM(Estimator):
+    """A classifier with a radial kernel on standardised predictors.
+
+    Its margins become probabilities by Platt's method, on held-out folds.
+
+    Parameters
+    ----------
+    C
+        The cost of a misclassified row.
+    gamma
+        The kernel is ``exp(-gamma · distance²)``. By default one over the number of predictors.
+    """
+
+    C: float = 1.0
+    gamma: float | None = None
+
+    draws: ClassVar = Draws(replicates=3, at_least=1000)
+    max_rows: ClassVar = 6000
+
+    def _learn(self, rows: Rows, seed: int) -> Lowered:
+        check_positive("gamma", self.gamma)
+        rows, gamma = rows.with_unit_weights(), self.gamma or 1 / len(rows.levels)
+        X, spread, _ = rows.spread_out()
+
+        def fit(which: Any) -> Any:
+            return SVC(C=self.C, gamma=gamma).fit(X[which], rows.y[which], rows.weights[which])
+
+        self.svc_ = fit(slice(None))
+        margin = lower_svc(self.svc_, gamma)
+        fitted = score_rows(margin, X)[:, 0]
+        held_out = fitted.copy()
+        for train, test in rows.folds(3, seed):
+            held_out[test] = score_rows(lower_svc(fit(train), gamma), X[test])[:, 0]
+        intercept, slope = _platt(held_out, rows)
+        if slope <= 0:  # Tiny folds can point the wrong way, which must not invert the map.
+            intercept, slope = _platt(fitted, rows)
+        raw = chain(spread, margin)
+        return Lowered(raw, chain(raw, Affine.row(np.array([slope]), intercept), Link("logistic")))
+
+
+def _platt(margins: Array, rows: Rows) -> Array:
+    ones, zeros = rows.y.sum(), (~rows.y).sum()
+    targets = np.where(rows.y, (ones + 1) / (ones + 2), 1 / (zeros + 2))
+    return fit_logistic(
+        np.array([np.ones(len(rows)), margins]), targets, rows.weights, np.full(2, 1e-6)
+    )[0]

@@ -1,0 +1,141 @@
+"""Random forests and single classification trees, grown by scikit-learn."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+from sklearn.tree import DecisionTreeRegressor
+
+from xsdm.common.messages import check_positive
+from xsdm.common.parallel import map_threads
+from xsdm.models.base import Draws, Estimator, Lowered
+from xsdm.models.lower_trees import sklearn_forest
+from xsdm.models.rows import Rows
+from xsdm.scorers.base import Array
+
+_TREES_PER_JOB = 25
+
+
+def _contributions(trees: list[Any], names: tuple[Any, ...]) -> pd.Series:
+    gain = np.sum(
+        [tree.tree_.compute_feature_importances(normalize=False) for tree in trees], axis=0
+    )
+    return pd.Series(100 * gain / (gain.sum() or 1), names)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForest(Estimator):
+    """A random forest, down-sampled as in Valavi et al. (2021).
+
+    Weights set each row's chance of being drawn. Classes are ordered by their share of presences.
+
+    Parameters
+    ----------
+    downsample
+        Grow each tree on as many background points as presences. ``fit`` turns this off for true
+        absences, so that the probabilities stay calibrated.
+    max_features
+        Predictors tried at each split, as in scikit-learn.
+    min_leaf
+        Rows in a leaf.
+    max_samples
+        The most rows that one tree is grown on.
+    """
+
+    n_trees: int = 500
+    downsample: bool = True
+    max_features: int | float | str = "sqrt"
+    min_leaf: int = 1
+    max_samples: int = 10_000
+
+    def for_absences(self) -> dict[str, Any]:
+        return {"downsample": False}
+
+    def _learn(self, rows: Rows, seed: int) -> Lowered:
+        for name in "n_trees", "min_leaf", "max_samples":
+            check_positive(name, getattr(self, name))
+        X, ordering = rows.ordered_by_response()
+        X = X.astype(np.float32)
+        strata = (
+            [np.flatnonzero(rows.y), np.flatnonzero(~rows.y)]
+            if self.downsample
+            else [np.arange(len(rows))]
+        )
+        size = min(*map(len, strata), max(self.max_samples // len(strata), 1))
+        ladders = [np.cumsum(rows.weights[stratum]) for stratum in strata]
+        settings = {"max_features": self.max_features, "min_samples_leaf": self.min_leaf}
+
+        def grow(first: int) -> list[Any]:
+            rng, trees = np.random.RandomState([seed, first]), []
+            for k in range(first, min(first + _TREES_PER_JOB, self.n_trees)):
+                drawn = [
+                    s[w.searchsorted(rng.random(size) * w[-1])]
+                    for s, w in zip(strata, ladders, strict=True)
+                ]
+                sample, counts = np.unique(np.concatenate(drawn), return_counts=True)
+                # For 0 and 1, least squares is the Gini index, without a classifier's checks.
+                tree = DecisionTreeRegressor(**settings, random_state=rng)
+                with config_context(skip_parameter_validation=k > 0, assume_finite=True):
+                    trees.append(tree.fit(X[sample], rows.y[sample], counts, check_input=False))
+            return trees
+
+        batches = map_threads(grow, range(0, self.n_trees, _TREES_PER_JOB))
+        self.trees_ = [tree for batch in batches for tree in batch]
+        self.contributions_ = _contributions(self.trees_, self.schema_.names)
+        forest = sklearn_forest([tree.tree_ for tree in self.trees_], 1 / self.n_trees)
+        return Lowered.linked("clip", ordering, forest)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class CTA(Estimator):
+    """One classification tree, pruned to the smallest within a standard error of the best.
+
+    Pruning is by cost and complexity, judged by the Brier score over ``n_folds`` folds; at least
+    one split stays. Classes are ordered by their share of presences.
+    """
+
+    min_leaf: int = 5
+    max_depth: int = 25
+    n_folds: int = 5
+
+    draws: ClassVar = Draws(replicates=10, at_least=1000)
+    max_rows: ClassVar = 20_000
+
+    def _learn(self, rows: Rows, seed: int) -> Lowered:
+        check_positive("min_leaf", self.min_leaf)
+        X, ordering = rows.ordered_by_response()
+        leaf = max(min(self.min_leaf, len(rows) // 4), 1)
+
+        def grow(which: Any, alpha: float) -> Any:
+            tree = DecisionTreeRegressor(
+                min_samples_leaf=leaf, max_depth=self.max_depth, ccp_alpha=alpha, random_state=seed
+            )
+            return tree.fit(X[which], rows.y[which], rows.weights[which])
+
+        path = grow(slice(None), 0).cost_complexity_pruning_path(X, rows.y, rows.weights).ccp_alphas
+        path = np.unique(np.maximum(path, 0))
+        alphas = np.sqrt(path[:-1] * path[1:])  # Within each step of the path but the bare root.
+        alphas = (
+            alphas[-np.unique(np.geomspace(1, len(alphas), 12).round().astype(int))]
+            if len(alphas)
+            else path
+        )
+        errors = np.zeros((len(alphas), len(rows)))
+        for train, test in rows.folds(self.n_folds, seed):
+            errors[:, test] = [
+                (grow(train, a).predict(X[test]) - rows.y[test]) ** 2 for a in alphas
+            ]
+        self.tree_ = grow(slice(None), alphas[_first_within_one_se(errors, rows.weights)])
+        self.contributions_ = _contributions([self.tree_], self.schema_.names)
+        return Lowered.linked("clip", ordering, sklearn_forest([self.tree_.tree_], 1))
+
+
+def _first_within_one_se(errors: Array, weights: Array) -> int:
+    shares = weights / weights.sum()
+    means = errors @ shares
+    best = means.argmin()
+    return int(
+        np.argmax(means <= means[best] + np.linalg.norm(shares * (errors[best] - means[best])))
+    )

@@ -1,0 +1,1 @@
+"""From raw records and layers to what a model learns from."""

@@ -1,0 +1,132 @@
+"""Background points: random cells, or the cells where other species were recorded."""
+
+from functools import partial
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.spatial import KDTree
+
+from xsdm.common.messages import check_choice, check_positive, warn
+from xsdm.common.seeds import RandomState, as_seed, derive
+from xsdm.grid.blockwise import map_blocks
+from xsdm.grid.geodesy import positions
+from xsdm.grid.lottery import draw_cells
+from xsdm.grid.points import Places, as_points, cell_numbers, cell_points, locate
+from xsdm.grid.sampling import values_at
+from xsdm.grid.stack import Block, Stack
+from xsdm.scorers.base import Array
+from xsdm.scorers.radial import KernelSum
+from xsdm.scorers.tiles import score_rows
+
+
+def sample_background(
+    env: xr.Dataset,
+    n: int,
+    *,
+    mask: xr.DataArray | None = None,
+    bias: xr.DataArray | None = None,
+    exclude: Any = None,
+    replicates: int = 1,
+    random_state: RandomState = None,
+) -> gpd.GeoDataFrame:
+    """Draw the centres of ``n`` distinct valid cells, in proportion to their area.
+
+    A seed gives the same cells for any chunking, axis order or longitude convention. If fewer
+    than ``n`` cells qualify, each comes once, with a warning.
+
+    Parameters
+    ----------
+    mask
+        Draw only where this is true; see ``background_mask``.
+    bias
+        Relative sampling effort, which multiplies the chance of each cell.
+    exclude
+        Points whose cells are never drawn.
+    replicates
+        Independent draws, numbered from 0 in the column ``replicate``.
+    """
+    check_positive("n", n)
+    check_positive("replicates", replicates)
+    stack, seed = Stack.of(env), as_seed(random_state)
+    seeds = [derive(seed, "background", k) for k in range(replicates)]
+    taken = None if exclude is None or not len(exclude) else locate(stack.grid, exclude)
+    draws = draw_cells(stack, int(n), seeds, mask=mask, bias=bias, exclude=taken)
+    found = len(draws[0].rows)
+    if found < n:
+        warn(
+            f"{n:,} background points were wanted, but only {found:,} cells qualify: took each once."
+        )
+    rows, columns = (np.concatenate([cells[axis] for cells in draws]) for axis in (0, 1))
+    return cell_points(stack.grid, rows, columns, replicate=np.arange(replicates).repeat(found))
+
+
+def target_group_background(
+    env: xr.Dataset, records: Any, *, exclude: Any = None, per: str = "cell"
+) -> gpd.GeoDataFrame:
+    """Background that shares the presences' sampling bias: where similar species were recorded.
+
+    Parameters
+    ----------
+    records
+        Records of the target group. Those without predictor values are left out, with a warning.
+    exclude
+        Points whose cells are left out, usually the presences of the species to model.
+    per
+        "cell" gives the centre of each occupied cell once. "record" keeps every record as it is.
+    """
+    check_choice("value of per", per, ("cell", "record"))
+    stack = Stack.of(env)
+    points = as_points(records, stack.grid.crs)
+    rows, columns = locate(stack.grid, points)
+    usable = pd.DataFrame(values_at(stack, rows, columns)).notna().all(axis=1).to_numpy(copy=True)
+    if not usable.all():
+        warn(f"Left out {(~usable).sum():,} target-group records off the grid or on missing cells.")
+    cells = rows * stack.grid.x.size + columns
+    if exclude is not None and len(exclude):
+        usable &= ~np.isin(cells, cell_numbers(stack.grid, exclude))
+    if not usable.any():
+        raise ValueError("No target-group record is left. Pass the records of other species too.")
+    if per == "record":
+        return points[usable].copy()
+    return cell_points(stack.grid, *np.divmod(pd.unique(cells[usable]), stack.grid.x.size))
+
+
+def sampling_effort(env: xr.Dataset, records: Any, *, bandwidth_km: float) -> xr.DataArray:
+    """A smooth density of records, to pass to ``sample_background`` as ``bias``; lazy if ``env`` is.
+
+    Each cell gets the sum over the records of a Gaussian bump with this standard deviation.
+    """
+    check_positive("bandwidth_km", bandwidth_km)
+    stack = Stack.of(env)
+    stack.grid.require_crs("bandwidth_km")
+    space = Places.of(records).on(stack.grid)[locate(stack.grid, records)[0] >= 0].in_space()
+    # Records within an eighth of the bandwidth act as one, which bounds the work per cell.
+    _, group, counts = np.unique(
+        np.floor(space * 8 / bandwidth_km), axis=0, return_inverse=True, return_counts=True
+    )
+    centres = np.column_stack([np.bincount(group.ravel(), axis) / counts for axis in space.T])
+    scale = np.sqrt(2) * bandwidth_km
+    job = partial(_effort, centres / scale, counts.astype(float), scale)
+    return stack.wrap(map_blocks(stack, job, "effort"), "effort")
+
+
+def _effort(centres: Array, counts: Array, scale: float, block: Block, out: Array) -> None:
+    valid, tree, side = block.valid(), KDTree(centres), 64
+    out[:] = np.nan
+    for top, left in np.ndindex(*(-(-size // side) for size in valid.shape)):
+        rows, columns = np.nonzero(valid[top * side :, left * side :][:side, :side])
+        if len(rows):
+            rows, columns = rows + top * side, columns + left * side
+            cells = (
+                positions(block.grid, rows + block.rows.start, columns + block.columns.start)
+                / scale
+            )
+            # Further off, a bump is below 1e-10.
+            reach = np.linalg.norm(cells - cells[0], axis=1).max() + 5
+            near = np.sort(np.array(tree.query_ball_point(cells[0], reach), np.intp))
+            bumps = KernelSum(centres[near] - cells[0], counts[near], 0.0)
+            density = score_rows(bumps, cells - cells[0])[:, 0]
+            out[0, rows, columns] = np.round(density, 6)

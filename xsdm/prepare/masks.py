@@ -1,0 +1,183 @@
+"""The area that background is drawn from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+import xarray as xr
+from scipy.spatial import KDTree
+from shapely.affinity import translate
+
+from xsdm.common.messages import check_positive
+from xsdm.grid.blockwise import map_blocks
+from xsdm.grid.geodesy import chord, positions
+from xsdm.grid.grid import Grid, crs_text, parse_crs, reproject
+from xsdm.grid.points import Places, locate
+from xsdm.grid.stack import Block, Stack, is_true
+from xsdm.prepare.patches import drop_small_patches
+from xsdm.scorers.base import Array
+
+_TILE = 8
+Condition = Callable[[Block], Array]
+
+
+def background_mask(
+    env: xr.Dataset,
+    points: Any = None,
+    *,
+    buffer_km: float | None = None,
+    region: Any = None,
+    where: xr.DataArray | None = None,
+    min_patch_km2: float | None = None,
+) -> xr.DataArray:
+    """The valid cells that meet all the conditions given, as a boolean layer; lazy if ``env`` is.
+
+    Parameters
+    ----------
+    points, buffer_km
+        The cell's centre lies within this geodesic distance of one of the points.
+    region
+        It lies in these polygons: a GeoDataFrame or GeoSeries in any CRS, or a shapely
+        geometry in the grid's.
+    where
+        This layer is true there, as in ``where=env.elevation > 400``.
+    min_patch_km2
+        It belongs to a patch of such cells, joined by sides or corners, of at least this area.
+    """
+    if (points is None) != (buffer_km is None):
+        raise ValueError("A buffer needs both points and buffer_km.")
+    check_positive("buffer_km", buffer_km)
+    check_positive("min_patch_km2", min_patch_km2)
+    stack, conditions = Stack.of(env), list[Condition]()
+    if where is not None:
+        stack = stack.with_layer("where", where)
+        conditions.append(_last_layer)
+    if buffer_km is not None:
+        stack.grid.require_crs("buffer_km")
+        locate(stack.grid, points)
+        space = Places.of(points).on(stack.grid).in_space()
+        conditions.append(_Buffer(space[np.isfinite(space).all(axis=1)], chord(buffer_km)))
+    if region is not None:
+        conditions.append(Polygons.of(region, stack.grid))
+    cells = map_blocks(stack, partial(_meet_all, conditions), "mask", dtype=bool)
+    mask = stack.wrap(cells, "mask")
+    return mask if min_patch_km2 is None else drop_small_patches(mask, min_patch_km2)
+
+
+def _meet_all(conditions: list[Condition], block: Block, out: Array) -> None:
+    out[0] = block.valid()
+    for condition in conditions:
+        if out.any():
+            out[0] &= condition(block)
+
+
+def _last_layer(block: Block) -> Array:
+    return is_true(block.layers[-1])
+
+
+def _by_tiles(
+    block: Block,
+    place: Callable[[Array, Array], Array],
+    is_inside: Callable[[Array], Array],
+    is_near_edge: Callable[[Array, Array], Array],
+) -> Array:
+    """Test one point of each small tile, and every cell only where the edge may cross the tile."""
+    height, width = block.stored[0].shape
+    top = np.arange(block.rows.start, block.rows.stop + _TILE, _TILE)[:, None] - 0.5
+    left = np.arange(block.columns.start, block.columns.stop + _TILE, _TILE) - 0.5
+    corners, centres = place(top, left), place(top[:-1] + _TILE / 2, left[:-1] + _TILE / 2)
+    sides = slice(None, -1), slice(1, None)
+    with np.errstate(invalid="ignore"):
+        gaps = [np.linalg.norm(corners[a, b] - centres, axis=-1) for a in sides for b in sides]
+    radius = 1.1 * np.max(gaps, axis=0)
+    known = np.isfinite(radius)
+    inside, settled = np.zeros((2, *radius.shape), bool)
+    inside[known], settled[known] = (
+        is_inside(centres[known]),
+        ~is_near_edge(centres[known], radius[known]),
+    )
+    inside, settled = (
+        t.repeat(_TILE, 0).repeat(_TILE, 1)[:height, :width] for t in (inside, settled)
+    )
+    rows, columns = np.nonzero(~settled)
+    cells = place(rows + block.rows.start, columns + block.columns.start)
+    known = np.isfinite(cells).all(axis=1)
+    inside[rows[known], columns[known]] = is_inside(cells[known])
+    return inside
+
+
+@dataclass(frozen=True)
+class _Buffer:
+    space: Array
+    reach: float
+
+    def __call__(self, block: Block) -> Array:
+        tree = KDTree(self.space, balanced_tree=False)
+
+        def distance(cells: Array, limit: float) -> Array:
+            return np.asarray(tree.query(cells, distance_upper_bound=limit * (1 + 1e-9))[0])
+
+        return _by_tiles(
+            block,
+            partial(positions, block.grid),
+            lambda cells: distance(cells, self.reach) <= self.reach,
+            lambda cells, radius: (
+                np.abs(distance(cells, self.reach + radius.max(initial=0)) - self.reach) <= radius
+            ),
+        )
+
+
+@dataclass(frozen=True)
+class Polygons:
+    """Cell centres go to the polygons' CRS: the other way round breaks at the antimeridian."""
+
+    wkb: bytes
+    crs: str | None
+
+    @classmethod
+    def of(cls, region: Any, grid: Grid) -> "Polygons":
+        if isinstance(region, gpd.GeoDataFrame | gpd.GeoSeries):
+            shapes, crs = np.asarray(region.geometry.array), region.crs and crs_text(region.crs)
+        else:
+            shapes, crs = np.atleast_1d(region), None
+        if not shapely.is_valid_input(shapes).all() or not (shapely.area(shapes) > 0).any():
+            raise ValueError("region must hold polygons. Read a file with geopandas.read_file.")
+        if crs:
+            grid.require_crs("placing polygons that have one")
+        crs = crs or grid.crs
+        whole = shapely.union_all(
+            shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+        )
+        if (
+            crs
+            and parse_crs(crs).is_geographic
+            and (whole.bounds[0] < -180 or whole.bounds[2] > 180)
+        ):
+            whole = shapely.union_all([translate(whole, turn) for turn in (-360, 0, 360)])
+        return cls(whole.wkb, crs)
+
+    def __call__(self, block: Block) -> Array:
+        # Prepared geometries are not safe to share between threads.
+        grid, shape = block.grid, shapely.from_wkb(self.wkb)
+        edge = shape.boundary
+        shapely.prepare([shape, edge])
+
+        def place(rows: Array, columns: Array) -> Array:
+            x, y = np.broadcast_arrays(grid.x.centres(columns), grid.y.centres(rows))
+            if grid.crs and self.crs:
+                x, y = reproject(x, y, grid.crs, self.crs)
+                if parse_crs(self.crs).is_geographic:
+                    with np.errstate(invalid="ignore"):
+                        x = np.where(np.abs(x) > 180, (x + 180) % 360 - 180, x)
+            return np.stack([x, y], axis=-1)
+
+        return _by_tiles(
+            block,
+            place,
+            lambda cells: shapely.intersects_xy(shape, cells),
+            lambda cells, radius: shapely.dwithin(edge, shapely.points(cells), radius),
+        )

@@ -1,0 +1,124 @@
+"""Finding predictors that carry no information of their own."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xsdm.common.messages import check_choice
+from xsdm.scorers.base import Array
+
+_DEPENDENT = 1e-10  # Of a column's variance; float32 rounding leaves far less unexplained.
+
+
+def near_zero_variance(table: pd.DataFrame) -> pd.DataFrame:
+    """As caret's ``nearZeroVar``: a row per column, with the flags and the figures behind them.
+
+    A column is flagged if constant, or if its commonest value is over 19 times as common as the
+    next and its distinct values number at most 10% of the rows.
+    """
+    rows = {}
+    for name, column in table.items():
+        counts = column.value_counts().to_numpy()
+        ratio = counts[0] / counts[1] if len(counts) > 1 else 0.0
+        unique, constant = 100 * len(counts) / len(column), len(counts) < 2
+        rows[name] = ratio, unique, constant, constant or (ratio > 19 and unique <= 10)
+    columns = ["frequency_ratio", "percent_unique", "zero_variance", "near_zero_variance"]
+    return pd.DataFrame.from_dict(rows, "index", columns=columns)
+
+
+def dependent_columns(products: Array) -> dict[int, list[int]]:
+    """From a matrix of cross-products: each column spanned by earlier ones, and its sources."""
+    size = np.sqrt(np.diag(products))
+    scaled = products / np.outer(*[np.where(size > 0, size, 1)] * 2)
+    kept: list[int] = []
+    found = {}
+    for column in range(len(scaled)):
+        weights = np.linalg.solve(scaled[np.ix_(kept, kept)], scaled[kept, column])
+        if scaled[column, column] - weights @ scaled[kept, column] > _DEPENDENT:
+            kept.append(column)
+        else:
+            found[column] = [
+                k for k, weight in zip(kept, weights, strict=True) if abs(weight) > 1e-5
+            ]
+    return found
+
+
+def linear_combinations(table: pd.DataFrame, *, centre: bool = True) -> dict[Hashable, list[Any]]:
+    """Each column that earlier ones span, with those sources.
+
+    ``centre=False`` does as caret's ``findLinearCombos``, which misses a copy plus a constant.
+    """
+    values = table.dropna().to_numpy(float)
+    values = values - values.mean(axis=0) * centre
+    found = dependent_columns(values.T @ values)
+    return {table.columns[k]: list(table.columns[sources]) for k, sources in found.items()}
+
+
+def correlated(
+    table: pd.DataFrame, cutoff: float = 0.7, *, method: str = "pearson", rule: str = "greedy"
+) -> list[Hashable]:
+    """The columns to drop so that no two of the rest correlate beyond the cutoff.
+
+    Parameters
+    ----------
+    method
+        "pearson" or "spearman".
+    rule
+        "greedy" takes the most correlated pair and drops the member with the higher mean
+        correlation, until none is left. "caret" and "caret-fast" reproduce ``findCorrelation``
+        with ``exact`` true and false.
+    """
+    check_choice("method", method, ("pearson", "spearman"))
+    rules = {"greedy": _greedy, "caret": _caret_exact, "caret-fast": _caret_fast}
+    check_choice("rule", rule, rules)
+    size = table.corr(method).abs().fillna(0).to_numpy(copy=True)
+    np.fill_diagonal(size, 0)
+    return list(table.columns[sorted(rules[rule](size, cutoff))])
+
+
+def _greedy(size: Array, cutoff: float) -> set[int]:
+    dropped = set()
+    while size.max(initial=0) > cutoff:
+        pair = np.unravel_index(size.argmax(), size.shape)
+        worse = int(max(reversed(pair), key=lambda k: size[k].sum()))
+        size[worse], size[:, worse] = 0, 0
+        dropped.add(worse)
+    return dropped
+
+
+def _caret_fast(size: Array, cutoff: float) -> set[int]:
+    mean = size.mean(axis=0)
+    return {j if mean[j] > mean[i] else i for i, j in np.argwhere(np.triu(size > cutoff))}
+
+
+def _caret_exact(size: Array, cutoff: float) -> set[int]:
+    order = list(np.argsort(-size.mean(axis=0), kind="stable"))
+    left = list(order)
+    for position, i in enumerate(order):
+        for j in order[position + 1 :]:
+            if i in left and j in left and size[i, j] > cutoff:
+                others = [k for k in left if k != j]
+                rest = size[np.ix_(others, left)].sum() / (len(left) - 1) ** 2
+                left.remove(i if size[i, left].sum() / (len(left) - 1) > rest else j)
+    return set(order) - set(left)
+
+
+def vif(table: pd.DataFrame) -> pd.Series:
+    """Variance inflation factors; huge for a column that the others span."""
+    values, vectors = np.linalg.eigh(table.dropna().corr().fillna(0).to_numpy())
+    return pd.Series(
+        (vectors**2 / np.maximum(values, 1e-15)).sum(axis=1), table.columns, name="vif"
+    )
+
+
+def inflated(table: pd.DataFrame, limit: float = 10) -> list[Hashable]:
+    """The columns to drop, worst first, until no variance inflation factor exceeds the limit."""
+    dropped: list[Hashable] = []
+    while len(dropped) < table.shape[1] - 1:
+        factors = vif(table.drop(columns=dropped))
+        if factors.max() <= limit:
+            break
+        dropped.append(factors.idxmax())
+    return dropped

@@ -1,0 +1,1 @@
+"""Models on rasters: suitability, novelty, areas and change."""

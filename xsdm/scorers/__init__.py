@@ -1,0 +1,1 @@
+"""Lowered models: trees of plain arrays, and the Numba kernels that evaluate them."""

@@ -1,0 +1,132 @@
+"""Scorers made of scorers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from xsdm.scorers.affine import Affine
+from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.links import Link
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Scorer):
+    """Each step scores the output of the one before."""
+
+    steps: tuple[Scorer, ...]
+
+    def __call__(self, tile: Array) -> Array:
+        for step in self.steps:
+            tile = step(tile)
+        return tile
+
+    def spread(self, tile: Array) -> Array | None:
+        return self.steps[-1].spread(Chain(self.steps[:-1])(tile))
+
+
+def chain(*steps: Scorer | None) -> Scorer:
+    """Join the steps that are not None, folding neighbouring linear maps into one."""
+    flat: list[Scorer] = []
+    for step in filter(None, steps):
+        for part in step.steps if isinstance(step, Chain) else (step,):
+            if flat and isinstance(before := flat[-1], Affine) and isinstance(part, Affine):
+                flat[-1] = before.then(part)
+            else:
+                flat.append(part)
+    return flat[0] if len(flat) == 1 else Chain(tuple(flat))
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked(Scorer):
+    """The outputs of all the parts, one below the other."""
+
+    parts: tuple[Scorer, ...]
+
+    def __call__(self, tile: Array) -> Array:
+        return np.concatenate([part(tile) for part in self.parts])
+
+
+@dataclass(frozen=True, eq=False)
+class Total(Scorer):
+    """The sum, or the product, of the parts."""
+
+    parts: tuple[Scorer, ...]
+    operation: str = "sum"
+
+    def __call__(self, tile: Array) -> Array:
+        join = {"sum": np.add, "product": np.multiply}[self.operation]
+        result = self.parts[0](tile)
+        for part in self.parts[1:]:
+            result = join(result, part(tile))
+        return result
+
+
+def total(parts: Iterable[Scorer], operation: str = "sum") -> Scorer:
+    listed = tuple(parts)
+    return listed[0] if len(listed) == 1 else Total(listed, operation)
+
+
+@dataclass(frozen=True, eq=False)
+class Combine(Scorer):
+    """The weighted mean, or the median, of replicates or ensemble members."""
+
+    members: tuple[Scorer, ...]
+    weights: Array
+    median: bool = False
+
+    def _mean(self, rows: Iterable[Array]) -> Array:
+        weighted = sum(weight * row for weight, row in zip(self.weights, rows, strict=True))
+        return np.asarray(weighted) / sum(self.weights)
+
+    def __call__(self, tile: Array) -> Array:
+        if self.median:
+            return np.median(Stacked(self.members)(tile), axis=0, keepdims=True)
+        return self._mean(member(tile) for member in self.members)
+
+    def spread(self, tile: Array) -> Array:
+        """Variance between the members, plus that within any that have a posterior."""
+        scores = [member(tile) for member in self.members]
+        centre = self._mean(scores)
+        within = (member.spread(tile) for member in self.members)
+        return np.sqrt(
+            self._mean(
+                (score - centre) ** 2 + (0 if own is None else own**2)
+                for score, own in zip(scores, within, strict=True)
+            )
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Draws(Scorer):
+    """The posterior mean of the probabilities from a scorer with a latent output per draw."""
+
+    latent: Scorer
+
+    def _summarise(self, tile: Array, statistic: str) -> Array:
+        # Narrow slices keep a thousand draws in the cache.
+        slices = (tile[:, start : start + 256].copy() for start in range(0, tile.shape[1], 256))
+        draws = (Link("probit")(self.latent(part)) for part in slices)
+        return np.concatenate([getattr(part, statistic)(axis=0) for part in draws])[None]
+
+    def __call__(self, tile: Array) -> Array:
+        return self._summarise(tile, "mean")
+
+    def spread(self, tile: Array) -> Array:
+        return self._summarise(tile, "std")
+
+
+@dataclass(frozen=True, eq=False)
+class Spread(Scorer):
+    """Another scorer's standard deviation, as a score."""
+
+    scorer: Scorer
+
+    def __call__(self, tile: Array) -> Array:
+        spread = self.scorer.spread(tile)
+        if spread is None:
+            raise ValueError(
+                "This model has no measure of uncertainty. Ensembles, models averaged over "
+                "replicates, 'bart' and 'gp' have one."
+            )
+        return spread

@@ -1,0 +1,131 @@
+"""Sums of decision trees: the stored form, and its translation for the kernel."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from xsdm.scorers.base import Array, Scorer, check_rows
+from xsdm.scorers.forest_kernel import CUTS_PER_ROW, GROUP, PAGE, ByteRows, Program, sum_trees
+from xsdm.scorers.jit import checked_kernel
+from xsdm.scorers.ranks import rank_tables
+
+MAX_LEAVES = 2**16
+
+
+@checked_kernel
+def _walk(left: Array, right: Array, roots: Array) -> tuple[Array, Array, Array, Array]:
+    """List splits in pre-order and leaves from left to right, tree after tree.
+
+    A split's row holds its node, the first leaf below it, the first leaf of its right branch,
+    and the end of its leaves; leaves count from 0 in each tree.
+    """
+    splits, leaves = np.empty((len(left), 4), np.intp), np.empty(len(left), np.intp)
+    split_starts = np.zeros(len(roots) + 1, np.intp)
+    leaf_starts = np.zeros(len(roots) + 1, np.intp)
+    path = np.empty(len(left), np.intp)
+    n_splits = n_leaves = 0
+    for tree in range(len(roots)):
+        node, depth = roots[tree], 0
+        while True:
+            while left[node] >= 0:
+                splits[n_splits, 0], splits[n_splits, 1] = node, n_leaves - leaf_starts[tree]
+                splits[n_splits, 2] = 0
+                path[depth] = n_splits
+                depth, n_splits, node = depth + 1, n_splits + 1, left[node]
+            leaves[n_leaves] = node
+            n_leaves += 1
+            while depth and splits[path[depth - 1], 2]:
+                depth -= 1
+                splits[path[depth], 3] = n_leaves - leaf_starts[tree]
+            if depth == 0:
+                break
+            splits[path[depth - 1], 2] = n_leaves - leaf_starts[tree]
+            node = right[splits[path[depth - 1], 0]]
+        split_starts[tree + 1], leaf_starts[tree + 1] = n_splits, n_leaves
+    return splits[:n_splits], leaves[:n_leaves], split_starts, leaf_starts
+
+
+@dataclass(frozen=True, eq=False)
+class Forest(Scorer):
+    """Trees as arrays over all their nodes. A node whose ``left`` is negative is a leaf.
+
+    A split sends a cell left if its input is at most ``value`` or, where ``category_set`` is not
+    negative, if the input's integer part is in that set. ``set_members`` lists (set, category)
+    pairs. The trees form ``outputs`` equal runs, each summed to one output.
+    """
+
+    roots: Array
+    left: Array
+    right: Array
+    input: Array
+    value: Array
+    offset: float = 0.0
+    outputs: int = 1
+    category_set: Array | None = None
+    set_members: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
+
+    @cached_property
+    def _compiled(self) -> tuple[int, ByteRows, Program]:
+        links = (np.array(part, np.intp) for part in (self.left, self.right, self.roots))
+        splits, leaves, split_starts, leaf_starts = _walk(*links)
+        nodes, first, middle, end = splits.T
+        most_leaves = np.diff(leaf_starts).max()
+        if most_leaves > MAX_LEAVES or self.outputs < 1 or len(self.roots) % self.outputs:
+            raise ValueError("The trees are too large, or do not form equal runs.")
+        rows, row, cut = self._byte_rows(nodes)
+        leaf_number = np.uint8 if most_leaves <= 256 else np.uint16
+        program = Program(
+            row_offset=(row * GROUP).astype(np.uint32),
+            cut=cut.astype(np.int8),
+            first_leaf=first.astype(leaf_number),
+            right_leaf=middle.astype(leaf_number),
+            subtree_splits=(end - first - 1).astype(np.uint16),
+            split_starts=split_starts,
+            leaf_starts=leaf_starts,
+            leaf_values=np.append(self.value[leaves], np.zeros(PAGE)).astype(np.float32),
+        )
+        return int(rows.inputs.max(initial=-1)) + 1, rows, program
+
+    def _byte_rows(self, nodes: Array) -> tuple[ByteRows, Array, Array]:
+        """Express every split as "is this byte above that cut?"."""
+        inputs = self.input[nodes].astype(np.uint32).astype(np.intp)
+        sets = np.full(len(nodes), -1) if self.category_set is None else self.category_set[nodes]
+        row, cut = np.zeros((2, len(nodes)), np.intp)
+        columns, edge_lists, masks, row_starts = [], [], [np.empty(0, np.uint8)], [0]
+        keys = 2 * inputs + (sets >= 0)
+        for key in np.unique(keys):
+            own = np.flatnonzero(keys == key)
+            if key % 2:
+                edges, mask, position = self._category_masks(sets[own])
+                row[own], n_rows = row_starts[-1] + position, len(mask)
+                columns.append((key // 2, mask.shape[1]))
+                masks.append(mask.ravel())
+            else:
+                edges, rank = np.unique(self.value[nodes[own]], return_inverse=True)
+                row[own] = row_starts[-1] + rank // CUTS_PER_ROW
+                cut[own], n_rows = rank % CUTS_PER_ROW - 128, -(-len(edges) // CUTS_PER_ROW)
+                columns.append((key // 2, 0))
+            edge_lists.append(edges)
+            row_starts.append(row_starts[-1] + n_rows)
+        used, planes = np.array(columns, np.intp).reshape(-1, 2).T.copy()
+        tables = rank_tables(edge_lists)
+        return ByteRows(used, tables, np.array(row_starts), planes, np.concatenate(masks)), row, cut
+
+    def _category_masks(self, sets: Array) -> tuple[Array, Array, Array]:
+        """Edges around each category, a bit mask per distinct set, and each split's mask."""
+        used, position = np.unique(sets, return_inverse=True)
+        pairs = self.set_members[np.isin(self.set_members[:, 0], used)]
+        levels, level = np.unique(pairs[:, 1], return_inverse=True)
+        members = np.zeros((len(used), max(len(levels), 1)), bool)
+        members[np.searchsorted(used, pairs[:, 0]), level] = True
+        packed = np.packbits(members, axis=1, bitorder="little")
+        masks, distinct = np.unique(packed, axis=0, return_inverse=True)
+        edges = np.nextafter(np.column_stack([levels, levels + 1]).astype(float), -np.inf)
+        edges[levels == 0, 0] = -1.0  # Truncation takes (-1, 1) to 0.
+        return edges.ravel(), masks, distinct.ravel()[position]
+
+    def __call__(self, tile: Array) -> Array:
+        needed, rows, program = self._compiled
+        check_rows(tile, needed)
+        return sum_trees(tile, rows, program, int(self.outputs), float(self.offset))

@@ -1,0 +1,29 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile serially and without the GIL: dask or a thread pool owns the parallelism."""
+    options = {"nogil": True, "error_model": "numpy", **options}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the package nor the home folder is writable.
+        return numba.njit(**options)(function)
+
+
+def checked_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel with bounds checks, for indices that come from a model file."""
+    return kernel(function, boundscheck=True)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A helper of kernels, merged into each caller. It must not allocate or return arrays.
+
+    Counting references to its arguments would cost more than evaluating a small tree.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=True, error_model="numpy", **options)(function)

@@ -1,0 +1,229 @@
+"""A fixed-width vector type for Numba, so that kernels state their SIMD in plain Python.
+
+The operations are LLVM IR: the same kernel serves x86 and Arm, at any register width.
+Arithmetic and comparison operators work lane by lane, and scalars broadcast.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+
+def _register_bytes() -> int:
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
+
+
+REGISTER_BYTES = _register_bytes()
+_PERMUTE = {64: "llvm.x86.avx512.permvar.sf.512", 32: "llvm.x86.avx2.permps"}
+HAS_LOOKUP = REGISTER_BYTES in _PERMUTE
+"""Whether ``lookup`` is one instruction, and so quicker than indexing memory."""
+CELLS = 32
+"""Cells that a floating-point kernel takes at a time. Every tile is a multiple of it wide."""
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: Lanes) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(kind), None)
+    scalar = context.cast(builder, value, given, kind.dtype)
+    first = builder.insert_element(empty, scalar, cgutils.int32_t(0))
+    zeros = ir.Constant(ir.VectorType(cgutils.int32_t, kind.count), None)
+    return builder.shuffle_vector(first, empty, zeros)
+
+
+def _first_lanes(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
+
+
+def _operands(context: Any, builder: Any, kinds: Any, values: Any, kind: Lanes) -> list[Any]:
+    return [_broadcast(context, builder, v, k, kind) for v, k in zip(values, kinds, strict=True)]
+
+
+def _define_operator(function: Any, for_floats: str, for_integers: str) -> None:
+    compares = not for_integers.isidentifier()
+
+    @type_callable(function)
+    def infer(context: Any) -> Callable[..., Any]:
+        def typer(left: Any, right: Any) -> Any:
+            kind = _first_lanes(left, right)
+            return Lanes(types.boolean, kind.count) if kind is not None and compares else kind
+
+        return typer
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = _first_lanes(*signature.args)
+        left, right = _operands(context, builder, signature.args, args, kind)
+        floats = isinstance(kind.dtype, types.Float)
+        if not compares:
+            return getattr(builder, for_floats if floats else for_integers)(left, right)
+        if floats:
+            return builder.fcmp_ordered(for_floats, left, right)
+        compare = builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned
+        return compare(for_integers, left, right)
+
+    for pair in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+        lower_builtin(function, *pair)(emit)
+
+
+for _definition in [
+    (operator.add, "fadd", "add"),
+    (operator.sub, "fsub", "sub"),
+    (operator.mul, "fmul", "mul"),
+    (operator.truediv, "fdiv", "sdiv"),
+    (operator.and_, "and_", "and_"),
+    (operator.or_, "or_", "or_"),
+    (operator.gt, ">", ">"),
+    (operator.lt, "<", "<"),
+    (operator.eq, "==", "=="),
+]:
+    _define_operator(*_definition)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, kind: Lanes) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    offset = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(kind).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, offset: Any, count: Any) -> Any:
+    """``count`` consecutive items of a contiguous array, from a flat offset."""
+    kind = Lanes(array.dtype, count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args, kind), align=1)
+
+    return kind(array, offset, count), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args, values), align=1)
+
+    return (types.void(array, offset, values), emit) if array.dtype == values.dtype else None
+
+
+@intrinsic(prefer_literal=True)
+def splat(typing: Any, value: Any, count: Any) -> Any:
+    kind = Lanes(types.unliteral(value), count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _broadcast(context, builder, args[0], value, kind)
+
+    return kind(value, count), emit
+
+
+@intrinsic
+def where(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    kind = _first_lanes(chosen, other) or Lanes(chosen, condition.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(
+            args[0], *_operands(context, builder, signature.args[1:], args[1:], kind)
+        )
+
+    return kind(condition, chosen, other), emit
+
+
+@intrinsic
+def any_lane(typing: Any, condition: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = ir.IntType(condition.count)
+        return builder.icmp_unsigned("!=", builder.bitcast(args[0], bits), bits(0))
+
+    return types.boolean(condition), emit
+
+
+@intrinsic
+def convert(typing: Any, values: Any, dtype: Any) -> Any:
+    """Widen floats or unsigned integers, or narrow integers."""
+    kind = Lanes(dtype.dtype, values.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        widen = builder.fpext if isinstance(kind.dtype, types.Float) else builder.zext
+        cast = widen if kind.dtype.bitwidth > values.dtype.bitwidth else builder.trunc
+        return cast(args[0], context.get_value_type(kind))
+
+    return kind(values, dtype), emit
+
+
+@intrinsic
+def lookup(typing: Any, table: Any, index: Any) -> Any:
+    """``table[index]`` in each lane, for one register of float32 and one of int32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # LLVM does not reliably see that the portable form below is this one instruction.
+        if name := _PERMUTE.get(REGISTER_BYTES):
+            kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+        found = ir.Constant(args[0].type, None)
+        for lane in map(cgutils.int32_t, range(table.count)):
+            item = builder.extract_element(args[0], builder.extract_element(args[1], lane))
+            found = builder.insert_element(found, item, lane)
+        return found
+
+    return table(table, index), emit
+
+
+def _call_llvm(name: str, kind: Lanes) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(kind)
+        function = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(vector, [vector] * len(args)),
+            f"llvm.{name}.v{kind.count}f{kind.dtype.bitwidth}",
+        )
+        return builder.call(function, _operands(context, builder, signature.args, args, kind))
+
+    return emit
+
+
+@intrinsic
+def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    kind = _first_lanes(left, right, addend)
+    return kind(left, right, addend), _call_llvm("fmuladd", kind)
+
+
+@intrinsic
+def absolute(typing: Any, values: Any) -> Any:
+    return values(values), _call_llvm("fabs", values)
+
+
+@intrinsic
+def square_root(typing: Any, values: Any) -> Any:
+    return values(values), _call_llvm("sqrt", values)
+
+
+@intrinsic
+def low_bits_as_exponent(typing: Any, values: Any) -> Any:
+    """The doubles whose exponent fields are the low bits of the given doubles."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = ir.VectorType(ir.IntType(64), values.count)
+        shifted = builder.shl(builder.bitcast(args[0], words), words([52] * values.count))
+        return builder.bitcast(shifted, args[0].type)
+
+    return values(values), emit
