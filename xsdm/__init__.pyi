@@ -18,7 +18,6 @@ from .io.occurrences import read_occurrences as read_occurrences
 from .io.predictors import open_predictors as open_predictors
 from .io.write import write as write
 from .models.base import CannotFitError as CannotFitError
-from .prepare import screening as screening
 from .prepare.pca import PCA as PCA
 from .prepare.scenarios import open_scenarios as open_scenarios
 from .prepare.scenarios import stack_scenarios as stack_scenarios

@@ -114,7 +114,7 @@ def compute(collections: list[Any], label: str) -> list[Any]:
     futures = client.compute(collections)
     try:
         with progress(label, len(futures)) as bar:
-            for future in as_completed(futures):
+            for future in as_completed(futures, loop=client.loop):
                 if future.status != "finished":
                     future.result()
                 bar.update()

@@ -59,7 +59,7 @@ def virtual_landscape(
     grid = Grid(x, y, crs_text(crs))
     blank = da.zeros(shape, dtype=bool, chunks=chunks)
     stack = Stack.of(xr.DataArray(blank, grid.coordinates(), grid.dims))
-    layers = _LAYERS | {f"climate{k + 1}": {} for k in range(extra)}
+    layers: dict[Any, dict[str, Any]] = _LAYERS | {f"climate{k + 1}": {} for k in range(extra)}
     job = partial(_generate, as_seed(random_state), sea)
     return wrap_all(stack, map_blocks(stack, job, "landscape", outputs=len(layers)), layers)
 

@@ -98,8 +98,8 @@ def record_autocorrelation(
     np.add.at(counts, Grid(x, y, places.crs).locate(places.x, places.y), 1)
     if within is not None:
         stack = Stack.of(within)
-        centres = Places(*(c.ravel() for c in np.meshgrid(x.centres(), y.centres())), places.crs)
-        centres = centres.on(stack.grid)
+        east, north = np.meshgrid(x.centres(), y.centres())
+        centres = Places(east.ravel(), north.ravel(), places.crs).on(stack.grid)
         found = pd.DataFrame(values_at(stack, *stack.grid.locate(centres.x, centres.y)))
         is_mask = stack.variables[0].dtype == bool
         inside = (found.iloc[:, 0] == 1 if is_mask else found.notna().all(axis=1)).to_numpy()

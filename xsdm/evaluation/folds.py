@@ -61,7 +61,8 @@ def _is_present(y: Any) -> Array:
 
 
 def _places(X: Any, groups: Any) -> Places:
-    places = Places.find(X if groups is None else groups)
+    # An array of two predictors must not pass for coordinates.
+    places = Places.find(X if groups is None and isinstance(X, pd.DataFrame) else groups)
     if places is None or not np.isfinite(places.x + places.y).all():
         raise ValueError(
             "Spatial folds need the coordinates of every site. Add lon/lat or x/y columns, pass "
@@ -169,7 +170,7 @@ class Checkerboard(Splitter):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class EnvironmentalClusters(Splitter):
-    """A fold for each k-means cluster of the presences' predictors; other sites join the nearest."""
+    """A fold for each k-means cluster of the presences; other sites join the nearest."""
 
     needs_places: ClassVar = False
     n_splits: int = 5

@@ -11,7 +11,22 @@ from xsdm.evaluation.thresholds import Confusion, check_threshold, find_threshol
 from xsdm.scorers.base import Array
 
 LOWER_IS_BETTER = frozenset(
-    ["rmse", "mae", "sse", "ece", "mce", "brier", "opr", "upr", "fp", "fn", "deviance", "deviance_mean", "deviance_sum", "aicc"]
+    [
+        "rmse",
+        "mae",
+        "sse",
+        "ece",
+        "mce",
+        "brier",
+        "opr",
+        "upr",
+        "fp",
+        "fn",
+        "deviance",
+        "deviance_mean",
+        "deviance_sum",
+        "aicc",
+    ]
 )
 _NO_DIRECTION = ("threshold", "prevalence", "detection_prevalence")
 _CERTAINTY = 1e-15  # Keeps the deviance finite where an envelope gives a presence exactly 0.

@@ -25,7 +25,8 @@ def paired(observed: Any, predicted: Any) -> tuple[Array, Array]:
         raise ValueError("The observations must be 0 and 1, with at least one of each.")
     if missing := int((~np.isfinite(p)).sum()):
         raise ValueError(
-            f"{missing:,} predictions are missing, perhaps from sites off the grid. Drop those rows."
+            f"{missing:,} predictions are missing, perhaps from sites off the grid. "
+            "Drop those rows."
         )
     return y.astype(bool), p
 

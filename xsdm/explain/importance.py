@@ -23,7 +23,8 @@ def contributions(model: Model) -> pd.Series:
     """
     if "contributions" not in model.tables:
         raise ValueError(
-            f"Only 'brt', 'rf' and 'cta' have contributions, not {model.name!r}. Use permutation_importance."
+            f"Only 'brt', 'rf' and 'cta' have contributions, not {model.name!r}. Use "
+            "permutation_importance."
         )
     return model.tables["contributions"]["contribution"].sort_values(ascending=False, kind="stable")
 

@@ -91,7 +91,7 @@ def interaction_size(link: Array) -> float:
 def interactions(model: Model, predictors: Iterable[Any] | None = None) -> pd.Series:
     """The size of each pairwise interaction on the logit scale, as dismo defines it; largest first.
 
-    Each pair varies over a 20 × 20 grid, with the other predictors at their mean or commonest class.
+    Each pair varies over a 20 × 20 grid, with the others at their mean or commonest class.
     """
     steps = {name: _steps(model, name, 20) for name in as_names(predictors) or model.predictors}
     site, sizes = _sites(model, "mean"), {}

@@ -1,5 +1,6 @@
 """``TrainingData``: the sites that a model learns from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,8 @@ class TrainingData:
     """Never saved: the sites of a rare species may be confidential."""
     others: Array | None = None
     """For background that is other species' records: each row's species, -1 for presences."""
+    outside: Array | None = None
+    """The predictors where species of other groups were recorded. They are never scored."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -38,6 +41,11 @@ class TrainingData:
             name: getattr(self, name) for name in ("X", "y", "replicate", "places", "others")
         }
         return replace(self, **{name: v[rows] for name, v in per_row.items() if v is not None})
+
+    def mapped(self, schema: Schema, transform: Callable[[Array], Array]) -> "TrainingData":
+        """The same sites, with other predictors made from these."""
+        outside = None if self.outside is None else transform(self.outside)
+        return replace(self, schema=schema, X=transform(self.X), outside=outside)
 
     @property
     def table(self) -> pd.DataFrame:

@@ -42,7 +42,8 @@ class Ensemble(Recipe):
     Parameters
     ----------
     members
-        Names, classifiers or ``Tuned`` models. By default, those that suit the data.
+        Names, classifiers or ``Tuned`` models. By default, those that suit the data, with
+        fixed weights.
     method
         "mean"; "median"; "weighted", by each member's cross-validated AUC above 0.5; or "vote",
         the share of members at or above their own thresholds.
@@ -65,7 +66,8 @@ class Ensemble(Recipe):
         return f"Ensemble({self.members or ''}{', ' * bool(self.members)}method={self.method!r})"
 
     def train(self, data: TrainingData, options: Options, seed: int) -> Trained:
-        members = self.members or default_members(data)
+        weights = dict.fromkeys(self.members, 1.0) if self.members else default_members(data)
+        members = list(weights)
 
         def train_member(number: int) -> Trained | None:
             try:
@@ -79,7 +81,8 @@ class Ensemble(Recipe):
         if not kept:
             raise CannotFitError("No member of the ensemble learned anything from these data.")
         table = pd.DataFrame(
-            {"settings": map(repr, kept), "weight": 1.0}, [member.name for member in kept]
+            {"settings": map(repr, kept), "weight": [weights[m] for m in kept]},
+            [member.name for member in kept],
         )
         if self.method in ("weighted", "vote"):
             checks = [inner_validation(member, data, options, self.cv, seed) for member in kept]
@@ -124,8 +127,5 @@ def _common_scale(scorers: list[Scorer], data: TrainingData) -> list[Scorer]:
 
 
 def _through(own: Array, common: Array) -> Scorer:
-    # Tied quantiles, as where an envelope is zero, share their mean.
-    x, position = np.unique(own, return_inverse=True)
-    y = np.bincount(position, common) / np.bincount(position)
-    x, first = np.unique(np.r_[x, 0, 1], return_index=True)
-    return Curves.of([Curve.through(0, x, np.r_[y, 0, 1][first])], "sum")
+    ends = [end for end in (0.0, 1.0) if end not in own]
+    return Curves.of([Curve.through_ties(0, np.r_[own, ends], np.r_[common, ends])], "sum")

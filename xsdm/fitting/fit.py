@@ -1,6 +1,7 @@
 """``fit``: from records and predictors to a ``Model``."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
@@ -94,7 +95,7 @@ def fit_rasters(
     assembled.notes += swap_notes(stack, presences)
     options = make_options(balance, subsample, area_pca(env, stack, pca, mask))
     source = describe_rasters(stack) | {"background": _origin(given, absences, mask)}
-    return announced(fit_assembled(recipe, assembled, options, cv, seed, source))
+    return announced(replace(fit_assembled(recipe, assembled, options, cv, seed, source), env=env))
 
 
 def fit(

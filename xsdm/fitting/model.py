@@ -54,6 +54,8 @@ class Model:
     pca
         The fitted PCA, if any. A saved model holds it within the scorer, and its loadings in
         ``tables``.
+    env
+        The Dataset it was fitted on, if any, for its plots and report. Not saved.
     tables
         Details by name, such as "members" of an ensemble and "tuning".
     """
@@ -68,6 +70,10 @@ class Model:
     _validation: Validation | Callable[[], Validation]
     estimators: list[Any] = field(default_factory=list)
     pca: Any = None
+    env: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"env": None}
 
     @property
     def schema(self) -> Schema:
@@ -109,7 +115,7 @@ class Model:
 
     @property
     def held_out(self) -> pd.DataFrame:
-        """Out-of-fold predictions: ``row`` of the training data, ``fold``, ``predicted``, ``observed``."""
+        """Out-of-fold predictions: the training ``row``, ``fold``, ``predicted``, ``observed``."""
         return self.validation.held_out
 
     @property

@@ -57,7 +57,8 @@ def save(model: Model, path: PathLike, *, overwrite: bool, storage_options: Stor
     scorer = model.scorer.to_plain(arrays)
     if not _kinds(scorer) <= set(Scorer.kinds):
         raise ValueError(
-            f"This {model.name} model predicts through its own code, which a model file never holds. "
+            f"This {model.name} model predicts through its own code, which a model file "
+            "never holds. "
             "Fit one of xsdm's algorithms, LightGBM or a scikit-learn forest; or pickle the model, "
             "accepting that it may not load in other versions."
         )
@@ -121,7 +122,8 @@ def load(path: PathLike, *, storage_options: StorageOptions = None) -> Model:
         MemoryError,
     ) as error:
         raise ValueError(
-            f"{location} is not an xsdm model file, or is truncated or damaged ({error}). Copy or save it again."
+            f"{location} is not an xsdm model file, or is truncated or damaged ({error}). Copy or "
+            "save it again."
         ) from error
 
 
@@ -133,7 +135,8 @@ def _read(archive: zipfile.ZipFile) -> Model:
         raise ValueError("another format")
     if document["version"] > VERSION:
         raise _RefusedError(
-            f"it has format version {document['version']}, newer than the {VERSION} that this xsdm reads. Upgrade xsdm."
+            f"it has format version {document['version']}, newer than the {VERSION} that this xsdm "
+            "reads. Upgrade xsdm."
         )
     arrays = {}
     for name in filter(lambda name: name.endswith(".npy"), archive.namelist()):

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import dask
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xsdm.common.messages import check_choice, listing, warn
+from xsdm.common.messages import check_choice, warn
 from xsdm.common.parallel import active_client, compute, map_threads, serial
 from xsdm.common.schema import as_names
 from xsdm.common.seeds import RandomState, as_seed, derive
@@ -21,6 +22,7 @@ from xsdm.fitting.assemble import (
     raster_sites,
     table_sites,
 )
+from xsdm.fitting.batch import announce_batch, attempt
 from xsdm.fitting.ensemble import as_recipe
 from xsdm.fitting.fit import area_pca, describe_rasters, fit_assembled, make_options
 from xsdm.fitting.model import Model, SpeciesModels
@@ -29,6 +31,8 @@ from xsdm.grid.stack import Stack, categorical_names
 from xsdm.models.base import CannotFitError
 from xsdm.prepare.background import sampling_effort
 from xsdm.prepare.pca import PCA
+from xsdm.scorers.base import Array
+from xsdm.scorers.tiles import is_valid
 
 
 @dataclass(frozen=True)
@@ -45,45 +49,47 @@ class _Batch:
     seed: int
     source: dict[str, Any]
 
-    def target_group(self, own: Any, seed: int) -> Sites:
-        """The sites of other species in the group, where this one was not recorded."""
+    @cached_property
+    def _site_numbers(self) -> Array:
+        """Negative for a record that cannot serve as background."""
         records = self.records
-        site = _site_numbers(records)
-        usable = ~records.absent & records.table.notna().all(axis=1).to_numpy()
-        others = (
-            usable & np.isin(self.groups, self.groups[own]) & ~np.isin(site, site[own & usable])
+        numbers = records.cells
+        if numbers is None:
+            numbers = pd.factorize(pd.util.hash_pandas_object(records.table, index=False))[0]
+        return np.where(~records.absent & records.table.notna().all(axis=1), numbers, -1)
+
+    def sites(self, wanted: Array, taken: Array, seed: int) -> Sites:
+        """One of the ``wanted`` records for each site where none of the ``taken`` ones lies."""
+        site = self._site_numbers
+        rows = np.flatnonzero(wanted & (site >= 0) & ~np.isin(site, site[taken]))
+        rows = np.random.default_rng(seed).permutation(rows)
+        rows = rows[~pd.Series(site[rows]).duplicated().to_numpy()][:POOL_SIZE]
+        return replace(self.records[np.sort(rows)], replicate=None)
+
+
+def _fit_one(batch: _Batch, code: int, name: Hashable) -> Model:
+    own, seed = (
+        np.equal(np.asarray(batch.records.species), code),
+        derive(batch.seed, "species", name),
+    )
+    in_group = np.isin(batch.groups, batch.groups[own])
+    zeros = batch.sites(in_group, own, seed) if batch.background is None else batch.background
+    if not len(zeros):
+        raise CannotFitError(
+            "No other species of its group has a record elsewhere, to serve as background."
         )
-        rows = np.flatnonzero(others)
-        rows = rows[~pd.Series(site[rows]).duplicated().to_numpy()]
-        if not len(rows):
-            raise CannotFitError(
-                "No other species of its group has a record elsewhere, to serve as background."
-            )
-        rows = np.sort(np.random.default_rng(seed).permutation(rows)[:POOL_SIZE])
-        return replace(records[rows], replicate=None)
-
-
-def _site_numbers(records: Sites) -> Any:
-    if records.cells is not None:
-        return records.cells
-    return pd.util.hash_pandas_object(records.table, index=False).to_numpy()
-
-
-def _fit_one(batch: _Batch, code: int, name: Hashable) -> Model | str:
-    own, seed = batch.records.species == code, derive(batch.seed, "species", name)
-    try:
-        zeros = batch.target_group(own, seed) if batch.background is None else batch.background
-        keep = batch.recipe.keeps_incomplete_rows
-        assembled = assemble(batch.records[own], zeros, batch.categorical, keep_incomplete=keep)
-        source = batch.source | {"species": str(name)}
-        return fit_assembled(batch.recipe, assembled, batch.options, batch.cv, seed, source)
-    except Exception as error:  # One species must not cost the others their results.
-        return f"{type(error).__name__}: {error}"
+    keep = batch.recipe.keeps_incomplete_rows
+    assembled = assemble(batch.records[own], zeros, batch.categorical, keep_incomplete=keep)
+    if batch.background is None and not in_group.all():
+        outside = assembled.data.schema.matrix(batch.sites(~in_group, in_group, seed).table)
+        assembled.data = replace(assembled.data, outside=outside[is_valid(outside).all(axis=1)])
+    source = batch.source | {"species": str(name)}
+    return fit_assembled(batch.recipe, assembled, batch.options, batch.cv, seed, source)
 
 
 def _fit_on_worker(batch: _Batch, code: int, name: Hashable) -> Model | str:
     with serial():
-        return _fit_one(batch, code, name)
+        return attempt(_fit_one, batch, code, name)
 
 
 def _fit_all(
@@ -98,7 +104,7 @@ def _fit_all(
     batch = replace(batch, records=replace(batch.records, species=codes))
     jobs = [(names.get_loc(name), name) for name in chosen]
     if active_client() is None:
-        results = map_threads(lambda job: _fit_one(batch, *job), jobs, "fit species")
+        results = map_threads(lambda job: attempt(_fit_one, batch, *job), jobs, "fit species")
     else:
         shared = dask.delayed(batch, traverse=False)
         results = compute(
@@ -109,12 +115,7 @@ def _fit_all(
         {name: model for name, model in outcomes.items() if isinstance(model, Model)},
         {name: reason for name, reason in outcomes.items() if isinstance(reason, str)},
     )
-    if not models:
-        raise ValueError(f"No species could be fitted: {listing(set(models.failures.values()), 3)}")
-    if models.failures:
-        warn(f"No model for {listing(models.failures)}. The reasons are in .failures.")
-    if noted := [name for name, model in models.items() if model.notes]:
-        warn(f"The models of {listing(noted, 5)} have notes. Read them in each model's .notes.")
+    announce_batch(models, models.failures)
     return models
 
 
@@ -190,7 +191,8 @@ def fit_species_rasters(
         random cells in proportion to the density of all records, smoothed over ``bandwidth_km``.
         "random". Or points. ``mask`` bounds the two random kinds.
     group
-        A column within whose values target groups are formed, such as birds and plants.
+        A column within whose values target groups are formed, such as birds and plants. The
+        default ensemble's forest also uses the other groups' sites, as a sample of the region.
     species
         Fit only these; the others still serve as background.
     """
@@ -218,7 +220,10 @@ def fit_species_rasters(
         seed,
         source,
     )
-    return _fit_all(batch, records, by, species)
+    models = _fit_all(batch, records, by, species)
+    for fitted in models.values():
+        fitted.env = env
+    return models
 
 
 _ORIGINS = {

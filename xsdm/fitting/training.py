@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from xsdm.fitting.data import TrainingData
 from xsdm.models.base import Estimator
 from xsdm.models.foreign import Foreign
 from xsdm.models.names import ALGORITHMS
+from xsdm.models.rows import replacing
 from xsdm.prepare.pca import PCA
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import Combine, chain
+from xsdm.scorers.curves import Curve
 from xsdm.scorers.tiles import score_rows
 
 
@@ -58,15 +61,26 @@ class Recipe:
 
 def train(recipe: Recipe, data: TrainingData, options: Options, seed: int) -> Trained:
     """Train, behind a PCA if there is one. ``pca=True`` fits it to these rows alone."""
-    if options.pca is False:
-        return recipe.train(data, options, seed)
-    pca = options.pca
-    if not isinstance(pca, PCA):
-        pca = PCA().fit(data.table.drop(columns=list(data.schema.categorical)))
-    front, schema = pca.lower(data.schema)
-    axes = replace(data, schema=schema, X=score_rows(front, data.X, len(schema.names)))
-    trained = recipe.train(axes, replace(options, pca=False), seed)
-    return replace(trained, scorer=chain(front, trained.scorer), pca=pca)
+    pca, front, seen = None, None, data
+    if options.pca is not False:
+        numeric = data.table.drop(columns=list(data.schema.categorical))
+        pca = options.pca if isinstance(options.pca, PCA) else PCA().fit(numeric)
+        front, schema = pca.lower(data.schema)
+        seen = data.mapped(schema, partial(score_rows, front, outputs=len(schema.names)))
+    trained = recipe.train(seen, replace(options, pca=False), seed)
+    return replace(
+        trained, scorer=chain(_unseen_as_commonest(data), front, trained.scorer), pca=pca
+    )
+
+
+def _unseen_as_commonest(data: TrainingData) -> Scorer | None:
+    """Decided once, since replicates and members each see a sample of the rows."""
+    curves = []
+    for column in np.flatnonzero(data.schema.is_categorical & ~data.y.all()).tolist():
+        counts = pd.Series(data.X[:, column]).value_counts().sort_index()
+        classes = counts.index.to_numpy()
+        curves.append(Curve.at_points(column, classes, classes, counts.idxmax()))
+    return replacing(curves)
 
 
 def distinct_notes(parts: Sequence[Sequence[str]]) -> list[str]:

@@ -58,7 +58,7 @@ class Tuned(Recipe):
     @classmethod
     def maxent(cls, *, metric: str = "aicc", cv: Any = "spatial") -> "Tuned":
         """The usual grid of feature classes and regularisation multipliers."""
-        grid = {
+        grid: dict[str, list[Any]] = {
             "features": ["l", "lq", "h", "lqh", "lqhp"],
             "regularization": [0.5, 1.0, 2.0, 3.0, 4.0],
         }

@@ -52,11 +52,12 @@ class UnitCheck:
         for name, unit in self.units.items():
             if stated.get(name) and _plain_unit(stated[name]) != _plain_unit(unit):
                 warn(
-                    f"Predictor {name!r} is in units of {stated[name]!r}, but was trained in {unit!r}."
+                    f"Predictor {name!r} is in units of {stated[name]!r}, but was trained "
+                    f"in {unit!r}."
                 )
 
     def values(self, layers: Mapping[Any, Array]) -> None:
-        """Warn if most values lie outside the training range, and a usual conversion fits them in."""
+        """Warn if most values lie outside the training range, and a conversion fits them in."""
         for name, (low, high) in self.ranges.items():
             probes = layers[name].flat[:: layers[name].size // _PROBES | 1]
             probes = probes[:0] if is_text(probes) else probes[is_valid(probes)]

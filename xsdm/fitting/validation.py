@@ -40,7 +40,8 @@ def make_folds(cv: Any, data: TrainingData, seed: int) -> Folds:
             return folds
         cv = _FOLDS
         notes.append(
-            "The sites lack distinct coordinates, so the folds are random and the scores optimistic."
+            "The sites lack distinct coordinates, so the folds are random and the "
+            "scores optimistic."
         )
     if isinstance(cv, int | np.integer):
         count = int(min(cv, data.y.sum(), (~data.y).sum()))
@@ -111,7 +112,8 @@ def cross_validate(
         notes.append(f"{failed} of the {len(results)} folds learned nothing, and count as chance.")
     if scores["auc"].mean() < _CHANCE:
         notes.append(
-            f"With a cross-validated AUC of {scores['auc'].mean():.2f}, the model is no better than chance."
+            f"With a cross-validated AUC of {scores['auc'].mean():.2f}, the model is no better "
+            "than chance."
         )
     return Validation(
         folds.description, _threshold(held_out), scores, held_out.reset_index(drop=True), notes
@@ -142,7 +144,10 @@ def validate_later(recipe: Recipe, data: TrainingData, options: Options, seed: i
     """What ``cv=None`` puts off until a score or the threshold is needed."""
     if data.y.all():
         fitted = train(recipe, data, options, seed).predict(data.X)
-        note = "Without background there are no scores; the threshold keeps 90% of the training presences."
+        note = (
+            "Without background there are no scores; the threshold keeps 90% of the "
+            "training presences."
+        )
         threshold = float(np.float32(np.quantile(fitted, 0.1)))
         return Validation("none", threshold, pd.DataFrame(), pd.DataFrame(), [note])
     return cross_validate(recipe, data, options, make_folds("spatial", data, seed), seed)

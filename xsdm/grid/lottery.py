@@ -41,7 +41,7 @@ def uniform_field(seed: int, row_names: Array, column_names: Array) -> Array:
 
 def draw(block: Block, weights: Array, size: int, seed: int) -> Picked:
     """The block's best ``size`` cells: their times, rows, columns, then each layer's values."""
-    eligible = np.count_nonzero(weights)
+    eligible = int(np.count_nonzero(weights))
     winners, times = np.empty(0, np.intp), np.empty(0)
     if eligible:
         chance = uniform_field(seed, *block.grid.cell_names(block.rows, block.columns))

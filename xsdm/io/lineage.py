@@ -18,7 +18,30 @@ from xsdm.scorers.base import Scorer
 
 # Code from anywhere else may read inputs that cannot be seen from here.
 _TRANSPARENT = frozenset(
-    ["_functools", "_operator", "affine", "builtins", "cloudpickle", "collections", "copyreg", "dask", "datetime", "functools", "netCDF4", "numpy", "odc", "operator", "pandas", "pyproj", "rasterio", "rioxarray", "shapely", "toolz", "xarray", "xsdm"]
+    [
+        "_functools",
+        "_operator",
+        "affine",
+        "builtins",
+        "cloudpickle",
+        "collections",
+        "copyreg",
+        "dask",
+        "datetime",
+        "functools",
+        "netCDF4",
+        "numpy",
+        "odc",
+        "operator",
+        "pandas",
+        "pyproj",
+        "rasterio",
+        "rioxarray",
+        "shapely",
+        "toolz",
+        "xarray",
+        "xsdm",
+    ]
 )
 
 

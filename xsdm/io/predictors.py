@@ -170,7 +170,7 @@ def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> xr.Dataset:
     grid = Grid.of(reference)
     crs = grid.crs or next(filter(None, (Grid.of(layer).crs for layer in layers.values())), None)
     grid = replace(grid, crs=crs)
-    variables, extra, chunks = {}, [], {}
+    variables, extra, chunks = {}, [], dict[Any, Any]()
     for name, layer in layers.items():
         variable = grid.align(layer, f"Layer {name!r}")
         if variable.chunks is not None:

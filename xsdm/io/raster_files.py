@@ -44,7 +44,7 @@ def default_chunks(shape: tuple[int, ...], stored: tuple[int, ...]) -> tuple[int
     return min(shape[0], height), width
 
 
-def _chunks(wanted: Any, grid: Grid, stored: tuple[int, ...]) -> tuple[Any, Any]:
+def _chunks(wanted: Any, grid: Grid, stored: tuple[int, ...]) -> tuple[Any, ...]:
     default = default_chunks(grid.shape, stored)
     if wanted is None or wanted == "auto":
         return default

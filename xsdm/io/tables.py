@@ -13,7 +13,6 @@ from charset_normalizer import from_bytes
 from xsdm.common.messages import listing, require
 
 IsHeader = Callable[[Sequence[str]], bool]
-_SEPARATORS = "\t,;| "
 _HEADER_WITHIN = 100  # lines
 _SPARE = 1  # column, to catch rows that are longer than the header
 
@@ -36,24 +35,23 @@ def _no_header(first_rows: Sequence[Any]) -> ValueError:
 def read_delimited(text: str, is_header: IsHeader) -> pd.DataFrame:
     """Every cell as text, indexed by its row in the file."""
     lines = re.split(r"\r\n|\r|\n", text[:2_000_000], maxsplit=_HEADER_WITHIN + 1)[:_HEADER_WITHIN]
-    for number, line in enumerate(lines):
-        for separator in _SEPARATORS if len(line) < csv.field_size_limit() else "":
-            header = _split(line, separator)
-            if is_header(header):
-                data = text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                del text
-                if lines[number + 1 :] and lines[number + 1].startswith(f'"1"{separator}'):
-                    # R's write.table gives its row names no heading.
-                    unnamed = len(_split(lines[number + 1], separator)) - len(header)
-                    header = [""] * (unnamed == 1) + header
-                body = data.split(b"\n", number + 1)[number + 1 :] or [b""]
-                del data
-                return _parse(body[0], header, separator, number + 2)
-    raise _no_header([line for line in lines if line.strip()])
+    # Spaces come last, since any title has them.
+    tries = [(n, s) for group in ("\t,;|", " ") for n in range(len(lines)) for s in group]
+    found = next(((n, s) for n, s in tries if is_header(_split(lines[n], s))), None)
+    if found is None:
+        raise _no_header([line for line in lines if line.strip()])
+    number, separator = found
+    header, first = (_split(line, separator) for line in [*lines, ""][number : number + 2])
+    if len(first) == len(header) + 1 and lines[number + 1].startswith(f'"1"{separator}'):
+        header.insert(0, "")  # R's write.table gives its row names no heading.
+    data = text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    del text
+    data = b"".join(data.split(b"\n", number + 1)[number + 1 :])
+    return _parse(data, header, separator, number + 2)
 
 
 def _split(line: str, separator: str) -> list[str]:
-    line = line.strip() if separator == " " else line
+    line = (line.strip() if separator == " " else line)[: csv.field_size_limit()]
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 

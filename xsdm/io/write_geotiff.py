@@ -80,9 +80,8 @@ def _describe(file: Any, stack: Stack) -> None:
 
     file.update_tags(**{str(key): str(value) for key, value in stack.source.attrs.items()})
     layers = list(zip(stack.names, stack.variables, strict=True))
-    for band, (*where, (name, variable)) in enumerate(
-        product(*map(labels, stack.extra), layers), 1
-    ):
+    positions = product(*map(labels, stack.extra))
+    for band, (where, (name, variable)) in enumerate(product(positions, layers), 1):
         file.set_band_description(band, " ".join([str(name), *where]))
         skipped = ("grid_mapping", "_FillValue", "scale_factor", "add_offset")
         tags = {str(key): str(value) for key, value in variable.attrs.items() if key not in skipped}

@@ -29,6 +29,11 @@ from xsdm.io.zarr_keys import ROOT_KEYS, Keys
 from xsdm.scorers.base import Array
 
 WORK_FOLDER = ".xsdm-unfinished"
+# Readers of the old store pass over a group, but warn of a stray folder.
+_EMPTY_GROUP = {
+    ".zgroup": b'{"zarr_format": 2}',
+    "zarr.json": b'{"zarr_format": 3, "node_type": "group"}',
+}
 
 
 def write_zarr(
@@ -53,7 +58,7 @@ def write_zarr(
     plan = {"fingerprint": fingerprint, "replacing": replacing}
     if earlier != plan:
         _discard_unfinished(target, replacing=replacing)
-        work.write({"plan": json.dumps(plan).encode()})
+        work.write({"plan": json.dumps(plan).encode(), **_EMPTY_GROUP})
 
     destination = staged if replacing else target
     # An array's metadata goes before its chunks, so that a later clean-up knows them as ours.
@@ -73,7 +78,7 @@ def _check_target(target: Keys, *, replacing: bool, overwrite: bool) -> None:
     name = store_identity(target.store)
     if replacing and not overwrite:
         raise refuse_existing(name)
-    if replacing and not all(target.nodes().values()):
+    if replacing and not all((target.nodes() | {WORK_FOLDER: True}).values()):
         raise FileExistsError(f"{name} holds groups, so it is not one result. Choose another name.")
     keys = [] if replacing else target.names()
     if keys and not any(key.startswith(WORK_FOLDER) for key in keys):
@@ -90,6 +95,7 @@ def _discard_unfinished(target: Keys, *, replacing: bool) -> None:
     _remove_root(work.below("new"))
     work.below("new").clear()
     if not replacing:
+        _remove_root(target)
         target.delete_arrays()
 
 
@@ -154,7 +160,7 @@ def _write_chunks(dataset: xr.Dataset, destination: Keys, receipts: Keys, zarr_f
             groups[variable.dims].append(name)
     done, pending = set(receipts.names()), {}
     for number, names in enumerate(groups.values()):
-        options = {"mode": "r+", "zarr_format": zarr_format}
+        options: dict[str, Any] = {"mode": "r+", "zarr_format": zarr_format}
         paths = (f"{destination.prefix}{name}" for name in names)
         arrays = tuple(zarr.open_array(destination.store, path=path, **options) for path in paths)
         sources = [dataset.variables[name].data for name in names]

@@ -11,7 +11,7 @@ from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
 
 ROOT_KEYS = (".zattrs", ".zmetadata", ".zgroup", "zarr.json")
-"""In the order of writing. Without the last three, no reader opens the store."""
+"""In the order of writing. The last two are what makes a store open, in version 2 and in 3."""
 _METADATA = ("zarr.json", ".zarray", ".zattrs")
 _CHUNK = re.compile(r"(c|\d+)([./]\d+)*|.*\.partial")
 _AT_ONCE = 16
@@ -76,7 +76,7 @@ class Keys:
 
     @property
     def is_openable(self) -> bool:
-        return any(self.read(key) is not None for key in ROOT_KEYS[1:])
+        return any(self.read(key) is not None for key in ROOT_KEYS[2:])
 
     def nodes(self) -> dict[str, bool]:
         """The children that Zarr would see, and whether each is an array."""

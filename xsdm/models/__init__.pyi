@@ -9,6 +9,7 @@ from .gaussian_process import GaussianProcess as GaussianProcess
 from .glm import GLM as GLM
 from .maxent import Maxent as Maxent
 from .names import ALGORITHMS as ALGORITHMS
+from .small_maxents import SmallMaxents as SmallMaxents
 from .svm import SVM as SVM
 from .trees import CTA as CTA
 from .trees import RandomForest as RandomForest

@@ -34,7 +34,7 @@ class ANN(Estimator):
     size: int | Sequence[int] = (2, 4, 8)
     decay: float | Sequence[float] = (0.01, 0.1, 0.5)
     n_folds: int = 3
-    max_iter: int = 200
+    n_steps: int = 200
 
     draws: ClassVar = Draws(replicates=5, at_least=1000)
     max_rows: ClassVar = 10_000
@@ -51,7 +51,7 @@ class ANN(Estimator):
         folds = rows.folds(self.n_folds, seed) if len(pairs) > 1 else []
 
         def fit(which: Any, pair: tuple[int, float]) -> tuple[Array, Array]:
-            return _train(X[which], rows[which], *pair, self.max_iter, seed)
+            return _train(X[which], rows[which], *pair, self.n_steps, seed)
 
         def held_out_loss(pair: tuple[int, float]) -> float:
             links = (

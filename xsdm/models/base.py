@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
+    assert_all_finite,
     check_consistent_length,
     check_is_fitted,
     column_or_1d,
@@ -55,7 +56,7 @@ class Draws(NamedTuple):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Estimator(ClassifierMixin, BaseEstimator):
-    """The base of the algorithms. A subclass is a dataclass of settings with one method, ``_learn``.
+    """The base of the algorithms. A subclass is a dataclass of settings, plus ``_learn``.
 
     Parameters
     ----------
@@ -102,6 +103,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         check_consistent_length(table, labels, weights)
         if weights.ndim != 1 or not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
             raise ValueError("sample_weight must be one weight a row: none negative, not all zero.")
+        assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)
         classes = np.unique(labels)
         if len(classes) > 2:
@@ -134,7 +136,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
                 names = np.array(schema.names, object)[~valid.all(axis=0)]
                 raise ValueError(f"Predictor {listing(names)} has NaN or inf. Drop those rows.")
             X[~valid] = np.nan
-        levels, recode = _code_categories(schema, X, has_zeros=not y.all())
+        levels, recode = code_categories(schema, X, has_zeros=not y.all())
         rows, seed = Rows(X, y, weights, levels), as_seed(self.random_state)
         if self.max_rows is not None and len(rows) > self.max_rows:
             self.notes_.append(
@@ -195,7 +197,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _code_categories(schema: Schema, X: Array, *, has_zeros: bool) -> tuple[Array, Scorer | None]:
+def code_categories(schema: Schema, X: Array, *, has_zeros: bool) -> tuple[Array, Scorer | None]:
     """Renumber the classes in place; return their counts, and a scorer that does the same."""
     levels, curves = np.zeros(X.shape[1], np.intp), []
     for column in np.flatnonzero(schema.is_categorical).tolist():

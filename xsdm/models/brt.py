@@ -201,6 +201,7 @@ def _import_lightgbm() -> Any:
         import lightgbm
     except OSError as error:
         raise ImportError(
-            "LightGBM needs the system's OpenMP library: `apt install libgomp1` or `brew install libomp`."
+            "LightGBM needs the system's OpenMP library: `apt install libgomp1` or `brew "
+            "install libomp`."
         ) from error
     return lightgbm

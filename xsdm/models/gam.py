@@ -72,7 +72,7 @@ class GAM(Estimator):
     """
 
     n_knots: int = 10
-    select: bool = True
+    select: bool = False
 
     max_rows: ClassVar = 50_000
 
@@ -101,7 +101,7 @@ class GAM(Estimator):
 
 def _fit_by_reml(columns: Array, rows: Rows, group: Array, is_tuned: Array) -> tuple[Array, Array]:
     """Coefficients, and the effective degrees of freedom of each. A group shares one penalty."""
-    penalty = np.where(is_tuned, 1.0, 1e-4)
+    penalty = np.where(is_tuned, 1.0, 1e-2)
     beta, before = None, np.zeros(len(columns))
     for round in range(40):
         beta, hessian = fit_logistic(

@@ -41,7 +41,7 @@ def fit_logistic(
     """
     beta = np.zeros(len(columns)) if start is None else start
     link = beta @ columns
-    loss = logistic_loss(link, y, weights) + penalty @ beta**2 / 2
+    loss = logistic_loss(link, y, weights) + float(penalty @ beta**2) / 2
     for _ in range(steps):
         p = expit(link)
         hessian = weighted_gram(columns, weights * p * (1 - p))

@@ -162,7 +162,8 @@ def lower_by_name(
             )
         if not hasattr(estimator, "predict_proba"):
             warn(
-                "The estimator has no predict_proba, so its margins are squashed to 0-1 uncalibrated."
+                "The estimator has no predict_proba, so its margins are squashed to 0-1 "
+                "uncalibrated."
             )
     names = list(booster.feature_name() if booster else getattr(estimator, "feature_names_in_", []))
     size = len(names) or estimator.n_features_in_
@@ -172,7 +173,8 @@ def lower_by_name(
     names = list(predictors or names or (available if size == len(available) == 1 else []))
     if len(names) != size:
         raise ValueError(
-            f"Predictors match by name, and the order of layers is not reliable. Name the estimator's "
+            "Predictors match by name, and the order of layers is not reliable. Name the "
+            "estimator's "
             f"{size} inputs in order with predictors=[...], or fit it to a DataFrame."
         )
     if isinstance(estimator, Estimator):

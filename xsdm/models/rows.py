@@ -108,7 +108,7 @@ class Rows:
         return score_rows(scorer, self.X, len(source)), scorer, source
 
     def ordered_by_response(self) -> tuple[Array, Scorer | None]:
-        """Classes renumbered by their share of presences, so that a tree can cut them as numbers."""
+        """Classes renumbered by their share of presences, for a tree to cut as numbers."""
         X, tables = self.X.copy(), []
         for column in self.categories:
             codes = self.X[:, column].astype(np.intp)

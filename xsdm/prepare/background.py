@@ -51,13 +51,15 @@ def sample_background(
     check_positive("n", n)
     check_positive("replicates", replicates)
     stack, seed = Stack.of(env), as_seed(random_state)
-    seeds = [derive(seed, "background", k) for k in range(replicates)]
     taken = None if exclude is None or not len(exclude) else locate(stack.grid, exclude)
+    # Excluding an earlier draw of the same seed would otherwise remove just the luckiest cells.
+    seeds = [derive(seed, "background", k, taken and len(taken[0])) for k in range(replicates)]
     draws = draw_cells(stack, int(n), seeds, mask=mask, bias=bias, exclude=taken)
     found = len(draws[0].rows)
     if found < n:
         warn(
-            f"{n:,} background points were wanted, but only {found:,} cells qualify: took each once."
+            f"{n:,} background points were wanted, but only {found:,} cells qualify: "
+            "took each once."
         )
     rows, columns = (np.concatenate([cells[axis] for cells in draws]) for axis in (0, 1))
     return cell_points(stack.grid, rows, columns, replicate=np.arange(replicates).repeat(found))
@@ -95,7 +97,7 @@ def target_group_background(
 
 
 def sampling_effort(env: xr.Dataset, records: Any, *, bandwidth_km: float) -> xr.DataArray:
-    """A smooth density of records, to pass to ``sample_background`` as ``bias``; lazy if ``env`` is.
+    """A smooth density of records, for ``sample_background(bias=...)``; lazy if ``env`` is.
 
     Each cell gets the sum over the records of a Gaussian bump with this standard deviation.
     """

@@ -19,7 +19,7 @@ from xsdm.grid.stack import Block, Stack, categorical_names
 from xsdm.io.status import marked_absent
 from xsdm.scorers.base import Array
 
-SPECIES_COLUMNS = ("species", "scientificname", "taxon", "spid")
+_SPECIES = ("species", "scientificname", "taxon", "spid")
 _UNCERTAINTY = ("coordinateuncertaintyinmeters", "coorduncertaintym", "uncertaintym", "uncertainty")
 _DATES = ("year", "eventdate", "date", "earliestdatecollected")
 
@@ -52,14 +52,15 @@ def clean(
         Also drop records that lie this many interquartile ranges (3 is usual) beyond the
         quartiles of any numeric predictor.
     by
-        The species column: duplicates and outliers are judged within its values. By default a
-        column with a name such as ``species``; None treats all the records as one species.
+        The species column: duplicates and outliers are judged within its values. By default
+        the first two words of a column named like ``species``; None treats all the
+        records as one species.
     """
     for name, value in {"snap_km": snap_km, "outliers": outliers}.items():
         check_positive(name, value)
     stack = Stack.of(env)
     records = as_points(points, stack.grid.crs).copy()
-    species = group_codes(records, find_column(records, *SPECIES_COLUMNS) if by == "auto" else by)
+    species = pd.factorize(binomials(records))[0] if by == "auto" else group_codes(records, by)
     places, reasons = Places.of(records), _Reasons(len(records))
     reasons.drop(marked_absent(records), "marked absent")
     reasons.drop(~np.isfinite(places.x + places.y), "missing coordinates")
@@ -107,6 +108,16 @@ class _Reasons:
         fresh = np.arange(len(self.kept))[which]
         fresh = fresh[self.kept[fresh]]
         self.kept[fresh], self.text[fresh] = False, reason
+
+
+def binomials(records: pd.DataFrame) -> pd.Series:
+    """Each record's name cut to two words, which subspecies and spellings with authors share."""
+    column = find_column(records.columns, *_SPECIES)
+    names = pd.Series(np.nan, records.index) if column is None else records[column]
+    words = {name: str(name).replace("_", " ").split()[:2] for name in names.dropna().unique()}
+    return names.map({name: " ".join(two).capitalize() for name, two in words.items()}).rename(
+        column
+    )
 
 
 def group_codes(records: pd.DataFrame, by: Any) -> Array:

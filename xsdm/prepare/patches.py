@@ -1,5 +1,6 @@
 """Connected patches of a mask, joined across chunks by their edges alone."""
 
+import itertools
 from functools import partial
 from typing import NamedTuple
 
@@ -61,7 +62,7 @@ def _join(rims: list[list[_Rim]], wraps: bool) -> dict[_Corner, tuple[Array, Arr
         return np.concatenate([np.where(edge < 0, -1, edge + start) for edge, start in edges])
 
     columns = [list(column) for column in zip(*rims, strict=True)]
-    facing = [(seam(a, 1), seam(b, 0), wraps) for a, b in zip(rims, rims[1:], strict=False)]
+    facing = [(seam(a, 1), seam(b, 0), wraps) for a, b in itertools.pairwise(rims)]
     neighbours = zip(columns, columns[1:] + columns[:wraps], strict=False)
     facing += [(seam(a, 3), seam(b, 2), False) for a, b in neighbours]
     pairs = [np.empty((2, 0), np.intp)]

@@ -103,7 +103,8 @@ def georeference(
     solution, _, rank, _ = np.linalg.lstsq(terms(ties), targets)
     if rank < len(solution):
         raise ValueError(f"Order {order} needs {len(solution)} tie points, spread over the map.")
-    errors = Places(*(terms(ties) @ solution).T, places.crs).in_space() - places.in_space()
+    x, y = (terms(ties) @ solution).T
+    errors = Places(x, y, places.crs).in_space() - places.in_space()
     x, y = (terms(np.asarray(pixels, float)) @ solution).T
     points = make_points(pd.DataFrame(index=range(len(x))), x, y, places.crs)
     return points, float(np.sqrt((errors**2).sum(axis=1).mean()))

@@ -1,5 +1,6 @@
 """Binary maps, and areas on the ellipsoid."""
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -119,8 +120,6 @@ def area(
     if len(edges) < 2 or not (np.diff(edges) > 0).all():
         raise ValueError(f"bins must be a positive count, or rising edges; got {bins!r}.")
     sums = class_areas(layer, edges.tolist())
-    km2 = sums[:-1].assign_coords(
-        {"class": [f"{a:g}–{b:g}" for a, b in zip(edges, edges[1:], strict=False)]}
-    )
+    km2 = sums[:-1].assign_coords({"class": [f"{a:g}–{b:g}" for a, b in itertools.pairwise(edges)]})
     table = xr.Dataset({"km2": km2, "hectares": 100 * km2, "percent": 100 * km2 / sums[-1]})
     return pd.DataFrame(table.to_dataframe([*km2.dims[1:], "class"]))

@@ -30,11 +30,11 @@ class RangeChange:
 
     @cached_property
     def areas(self) -> pd.DataFrame:
-        """km² of ``loss``, ``stable``, ``gain``, ``current`` and ``future``, and ``change_percent``.
+        """km² of ``loss``, ``stable``, ``gain``, ``current`` and ``future``; ``change_percent``.
 
         There is a row per scenario. The percentage is NaN if the current range is empty.
         """
-        _, loss, stable, gain, _ = class_areas(self.map, np.arange(5) - 0.5)
+        _, loss, stable, gain, _ = class_areas(self.map, range(5))
         table = xr.Dataset({"loss": loss, "stable": stable, "gain": gain})
         table = table.assign(current=loss + stable, future=stable + gain)
         table["change_percent"] = 100 * (gain - loss) / table["current"].where(table["current"] > 0)

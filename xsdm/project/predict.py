@@ -20,7 +20,7 @@ from xsdm.scorers.affine import Clamp
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import Spread, Stacked, chain, total
 from xsdm.scorers.curves import at_least
-from xsdm.scorers.tiles import score_into, score_rows
+from xsdm.scorers.tiles import score_into
 
 _MODELS_PER_TASK = 16  # Bounds a task's output, however many models there are.
 
@@ -164,9 +164,7 @@ def uncertainty(
 
     def member_of(each: Any) -> _Member:
         member = _member(each, env, None, clamp)
-        spread = Spread(member.scorer)
-        score_rows(spread, np.zeros((1, len(member.schema.names))))  # Fail now, not in a task.
-        return replace(member, scorer=spread)
+        return replace(member, scorer=Spread(member.scorer))
 
     return _map(env, model, member_of, "uncertainty", dim)
 

@@ -31,9 +31,13 @@ class Scorer:
     def __call__(self, tile: Array) -> Array:
         raise NotImplementedError
 
-    def spread(self, tile: Array) -> Array | None:
-        """The standard deviation of the result, for scorers that have one."""
-        return None
+    @property
+    def has_spread(self) -> bool:
+        return type(self).spread is not Scorer.spread
+
+    def spread(self, tile: Array) -> Array:
+        """The standard deviation of the result; zero unless ``has_spread``."""
+        return np.zeros((1, tile.shape[1]))
 
     def to_plain(self, arrays: dict[str, Array]) -> dict[str, Any]:
         """Describe this scorer as JSON, moving its arrays into ``arrays``."""

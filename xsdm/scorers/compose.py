@@ -21,7 +21,11 @@ class Chain(Scorer):
             tile = step(tile)
         return tile
 
-    def spread(self, tile: Array) -> Array | None:
+    @property
+    def has_spread(self) -> bool:
+        return self.steps[-1].has_spread
+
+    def spread(self, tile: Array) -> Array:
         return self.steps[-1].spread(Chain(self.steps[:-1])(tile))
 
 
@@ -91,8 +95,7 @@ class Combine(Scorer):
         within = (member.spread(tile) for member in self.members)
         return np.sqrt(
             self._mean(
-                (score - centre) ** 2 + (0 if own is None else own**2)
-                for score, own in zip(scores, within, strict=True)
+                (score - centre) ** 2 + own**2 for score, own in zip(scores, within, strict=True)
             )
         )
 
@@ -122,11 +125,12 @@ class Spread(Scorer):
 
     scorer: Scorer
 
-    def __call__(self, tile: Array) -> Array:
-        spread = self.scorer.spread(tile)
-        if spread is None:
+    def __post_init__(self) -> None:
+        if not self.scorer.has_spread:
             raise ValueError(
                 "This model has no measure of uncertainty. Ensembles, models averaged over "
                 "replicates, 'bart' and 'gp' have one."
             )
-        return spread
+
+    def __call__(self, tile: Array) -> Array:
+        return self.scorer.spread(tile)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Curve(NamedTuple):
         return cls(input, breaks, np.zeros(len(values)), np.reshape(values, (-1, 1)))
 
     @classmethod
-    def at_points(cls, input: int, points: Array, at: Array, between: Array | float) -> "Curve":
+    def at_points(cls, input: int, points: Array, at: Any, between: Any) -> "Curve":
         """``at`` exactly on each sorted point, and ``between`` in the gaps around them."""
         values = np.empty(2 * len(points) + 1)
         values[1::2], values[::2] = at, between
@@ -42,6 +42,12 @@ class Curve(NamedTuple):
         """Straight lines through the points, continued with the slopes ``ends``."""
         slopes = np.r_[ends[0], np.diff(y) / np.diff(x), ends[1]]
         return cls(input, x, np.r_[x[0], x], np.column_stack([np.r_[y[0], y], slopes]))
+
+    @classmethod
+    def through_ties(cls, input: int, x: Array, y: Array) -> "Curve":
+        """As ``through``, with points of equal ``x`` merged at their mean ``y``."""
+        distinct, position = np.unique(x, return_inverse=True)
+        return cls.through(input, distinct, np.bincount(position, y) / np.bincount(position))
 
 
 @kernel

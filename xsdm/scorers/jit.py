@@ -4,6 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numba.extending
+
+intrinsic: Any = numba.extending.intrinsic
+"""Untyped, because callers do not pass the first argument that its functions declare."""
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -25,5 +29,5 @@ def inline(function: Callable[..., Any]) -> Any:
 
     Counting references to its arguments would cost more than evaluating a small tree.
     """
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(forceinline=True, error_model="numpy", **options)(function)

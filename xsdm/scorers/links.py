@@ -107,12 +107,13 @@ _LINKS = {
     "cloglog": _cloglog,
     "clip": lambda scores, out: np.clip(scores, 0.0, 1.0, out=out),
     "sqrt": np.sqrt,
+    "odds_against": lambda odds, out: np.divide(1, 1 + odds, out=out),
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Link(Scorer):
-    """A named function of every value: exp, logistic, probit, cloglog, clip or sqrt."""
+    """One of the functions named in ``_LINKS``, applied to every value."""
 
     name: str
 

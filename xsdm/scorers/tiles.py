@@ -6,10 +6,9 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from xsdm.scorers.base import Array
-from xsdm.scorers.jit import inline, kernel
+from xsdm.scorers.jit import inline, intrinsic, kernel
 from xsdm.scorers.lanes import CELLS
 
 LARGEST_VALUE = 1e38

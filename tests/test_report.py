@@ -1,0 +1,120 @@
+import csv
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close
+from test_user_cases import peak_bytes
+
+import xsdm
+from xsdm.io.spreadsheet import write_csv
+
+HOSTILE = "<script>alert(1)</script> $\\oops$ {{ 7 * 7 }}"
+
+
+def test_a_map_shows_its_values_the_right_way_up(env, model, presences):
+    suitability = env.sdm.predict(model)
+    for layer in suitability, suitability.sortby("y").transpose():
+        ax = layer.sdm.plot(presences)
+        (image,), (marks,) = ax.images, ax.collections
+        shown = image.get_array().filled(np.nan)
+        assert_close(
+            shown if image.get_extent()[3] == pytest.approx(50) else shown[::-1], suitability
+        )
+        assert_close([ax.get_xlim(), ax.get_ylim()], [(10, 20), (42, 50)])
+        assert (ax.get_xlabel(), len(marks.get_offsets())) == ("Longitude (°)", 120)
+
+
+def test_a_large_map_is_coarsened_and_never_loaded():
+    layer = xsdm.datasets.virtual_landscape((4000, 4000), chunks=500)["rainfall"]
+    layer[:9, :9].sdm.plot()
+    assert peak_bytes(layer.sdm.plot) < layer.nbytes * 0.75
+
+
+def test_model_plots(env, model):
+    plot = model.plot
+    assert "temperature (°C)" in [ax.get_xlabel() for ax in plot.response()]
+    assert (
+        len(plot.roc().lines),
+        len(plot.folds().collections),
+        len(plot.importance().patches),
+    ) == (6, 10, 6)
+    assert np.diff(plot.calibration().lines[1].get_xdata()).min() > 0
+    assert plot.tss().lines[1].get_xdata()[0] == model.threshold
+    assert plot.novelty().images[0].get_clim() == (-100, 100)
+    legend = plot.range_change(env.assign(temperature=env["temperature"] + 2)).get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == [
+        "unsuitable",
+        "loss",
+        "stable",
+        "gain",
+    ]
+    assert plot.interaction("soil", "rainfall").get_ylabel() == "rainfall (mm)"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.links += [value for key, value in attrs if key in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_self_contained_and_keeps_text_as_text(env, presences, background, tmp_path):
+    renamed = env.rename(rainfall=HOSTILE)
+    model = renamed.sdm.fit(presences, ["glm", "maxent"], background=background, random_state=7)
+    future = xsdm.stack_scenarios({HOSTILE: renamed[["temperature"]] + 2}, static=renamed)
+    model.report(
+        tmp_path / "r.html",
+        title=HOSTILE,
+        future=future,
+        dropped=pd.DataFrame({"reason": [HOSTILE] * 3}),
+    )
+    page = Page(tmp_path / "r.html")
+    assert "script" not in page.tags
+    assert "<script>" not in model._repr_html_()
+    assert len(page.links) == 10
+    assert all(link.startswith("data:image/png") for link in page.links)
+    for expected in (
+        f"{HOSTILE}3",
+        f"{model.scores['auc']:.2f}",
+        "Random seed7",
+        "Authors and contactTo fill in",
+        "no true absences",
+    ):
+        assert expected in page.text
+    km2 = float(re.search(r"About ([\d,]+) km²", page.text)[1].replace(",", ""))
+    assert km2 == pytest.approx(
+        renamed.sdm.predict(model).sdm.area(threshold=model.threshold), rel=0.005
+    )
+    with pytest.raises(FileExistsError):
+        model.report(tmp_path / "r.html")
+
+
+def test_a_loaded_model_reports_without_maps(model, tmp_path):
+    model.save(tmp_path / "m.xsdm")
+    xsdm.load(tmp_path / "m.xsdm").report(tmp_path / "r.html")
+    assert len(Page(tmp_path / "r.html").links) == 4
+
+
+def test_spreadsheets_get_no_formulas(tmp_path):
+    table = pd.DataFrame(
+        {"=name": ["=1+1", " @x", "-2+3", "Río"], "lon": -65.4}, pd.Index(list("+abc"), name="id")
+    )
+    write_csv(table, tmp_path / "t.csv")
+    rows = list(csv.reader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
+    assert rows == [
+        ["id", "'=name", "lon"],
+        ["'+", "'=1+1", "-65.4"],
+        ["a", "' @x", "-65.4"],
+        ["b", "'-2+3", "-65.4"],
+        ["c", "Río", "-65.4"],
+    ]

@@ -1,0 +1,84 @@
+"""A network that learns its features from all the species of a target group at once."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from xsdm.common.parallel import one_blas_thread
+from xsdm.models.rows import Rows
+from xsdm.scorers.affine import Affine
+from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.compose import chain
+from xsdm.scorers.links import Link
+
+_UNITS, _DECAY, _STEPS = 32, 5.0, 100
+_ROWS_PER_SPECIES, _MOST_SPECIES = 400, 60
+
+
+def fit_community(rows: Rows, species: Array, seed: int) -> Scorer:
+    """Learn which species a record is of, and score the odds of the one whose rows have ``y``.
+
+    The hidden layer serves every species, so a rare one borrows the gradients that matter to
+    the rest (as in DeepMaxent, Ryckewaert et al. 2024).
+    """
+    rng = np.random.default_rng(seed)
+    X, spread, _ = rows.spread_out()
+    _, label, counts = np.unique(species[~rows.y], return_inverse=True, return_counts=True)
+    labels = np.zeros(len(rows), np.intp)
+    labels[~rows.y] = 1 + np.minimum(np.argsort(np.argsort(-counts)), _MOST_SPECIES)[label]
+    counts = np.bincount(labels)
+    kept = np.concatenate(
+        [
+            rng.permutation(np.flatnonzero(labels == k))[:_ROWS_PER_SPECIES]
+            for k in range(len(counts))
+        ]
+    )
+    weights = np.maximum(counts / _ROWS_PER_SPECIES, 1)[labels[kept]]
+    with one_blas_thread:
+        hidden, output = _train(X[kept], labels[kept], weights / weights.mean(), rng)
+    rivals = output[1:] - output[0]
+    return chain(
+        spread,
+        # tanh(x) = 2 logistic(2x) - 1
+        Affine(2 * hidden[:, :-1], 2 * hidden[:, -1]),
+        Link("logistic"),
+        Affine(2 * rivals[:, :-1], rivals[:, -1] - rivals[:, :-1].sum(axis=1)),
+        Link("exp"),
+        Affine.row(np.full(len(rivals), counts[0] / counts[1:].sum())),
+        Link("odds_against"),
+    )
+
+
+def _train(
+    X: Array, labels: Array, weights: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Each layer's bias is its last column."""
+    inputs, sites = np.vstack([X.T, np.ones(len(X))]).astype(np.float32), np.arange(len(X))
+    shapes = (_UNITS, len(inputs)), (labels.max() + 1, _UNITS + 1)
+    is_weight = np.concatenate([np.tile(np.arange(n) < n - 1, m) for m, n in shapes])
+    units, weights = np.ones((_UNITS + 1, len(X)), np.float32), weights.astype(np.float32)
+
+    def layers(flat: Array) -> tuple[Array, Array]:
+        split = _UNITS * len(inputs)
+        return flat[:split].reshape(shapes[0]), flat[split:].reshape(shapes[1])
+
+    def loss_and_gradient(flat: Array) -> tuple[float, Array]:
+        hidden, output = layers(flat.astype(np.float32))
+        np.tanh(hidden @ inputs, out=units[:-1])
+        logits = output @ units
+        logits -= logits.max(axis=0)
+        error = np.exp(logits)
+        totals = error.sum(axis=0)
+        loss = weights.astype(float) @ (np.log(totals) - logits[labels, sites])
+        error *= weights / totals
+        error[labels, sites] -= weights
+        backward = (output[:, :-1].T @ error) * (1 - units[:-1] ** 2)
+        gradient = np.append(backward @ inputs.T, error @ units.T)
+        return loss + _DECAY * (is_weight @ flat**2), gradient + 2 * _DECAY * is_weight * flat
+
+    start = rng.uniform(-0.3, 0.3, len(is_weight)) * is_weight
+    layers(start)[1][:, -1] = np.log(np.bincount(labels, weights) / len(X))
+    return layers(
+        minimize(
+            loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS}
+        ).x
+    )

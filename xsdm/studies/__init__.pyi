@@ -1,0 +1,4 @@
+from .algorithms import ModelStudy as ModelStudy
+from .algorithms import compare_models as compare_models
+from .backgrounds import BackgroundStudy as BackgroundStudy
+from .backgrounds import compare_backgrounds as compare_backgrounds

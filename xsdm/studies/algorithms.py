@@ -1,0 +1,211 @@
+"""The comparison of algorithms and sources of records of Konowalik and Nosol (2021)."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xsdm.common.messages import check_choice, warn
+from xsdm.common.parallel import compute, map_threads
+from xsdm.common.schema import as_names
+from xsdm.common.seeds import RandomState, as_seed, derive
+from xsdm.evaluation.clustering import MapClusters, cluster_maps
+from xsdm.evaluation.ground_truth import ground_truth_score
+from xsdm.evaluation.metrics import evaluate
+from xsdm.evaluation.selection import MetricTracking, select_models, track_metrics
+from xsdm.fitting.assemble import Assembled, assemble, random_sites, raster_sites
+from xsdm.fitting.batch import announce_batch, attempt
+from xsdm.fitting.ensemble import as_recipe
+from xsdm.fitting.fit import area_pca, describe_rasters, fit_assembled, make_options
+from xsdm.fitting.model import Model
+from xsdm.grid.grid import Grid
+from xsdm.grid.points import find_column
+from xsdm.grid.stack import Stack, categorical_names
+from xsdm.models.names import ALGORITHMS
+from xsdm.prepare.pca import PCA
+from xsdm.prepare.sources import describe_sources
+from xsdm.studies.algorithm_figures import AlgorithmFigures
+from xsdm.studies.layout import map_table
+
+_KEY = ["source", "model"]
+_NOT_METRICS = ["ground_truth", "threshold", "tp", "fp", "fn", "tn"]
+
+
+@dataclass(eq=False, repr=False)
+class ModelStudy:
+    """The result of ``compare_models``.
+
+    Attributes
+    ----------
+    models, failures
+        By ``(source, model)``: the fitted ``Model``, or why there is none.
+    maps
+        Lazy suitability along ``source`` and ``model``; NaN where a fit failed.
+    survey
+        The predictors at the usable survey sites, with ``observed`` and ``region``.
+    """
+
+    env: xr.Dataset
+    records: Mapping[str, Any]
+    models: dict[tuple[str, str], Model]
+    failures: dict[tuple[str, str], str]
+    maps: xr.DataArray
+    survey: pd.DataFrame
+    ratings: Mapping[tuple[str, str], Mapping[str, float]]
+
+    @property
+    def plot(self) -> AlgorithmFigures:
+        """The paper's figures."""
+        return AlgorithmFigures(self)
+
+    @cached_property
+    def sources(self) -> pd.DataFrame:
+        """Table 1: each source's points before and after thinning, and its convex hull."""
+        return describe_sources(self.env, self.records)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """Every metric on the survey, and the ``ground_truth`` score; a row per model fitted.
+
+        As in the paper, each threshold maximises TSS on the survey itself.
+        """
+        dims = Grid.of(self.maps).dims
+        low, high = compute(
+            [self.maps.fillna(np.inf).min(dims), self.maps.fillna(-np.inf).max(dims)], "map ranges"
+        )
+        observed, rows = self.survey["observed"], {}
+        for key, model in self.models.items():
+            predicted, at = model.predict(self.survey), dict(zip(_KEY, key, strict=True))
+            extremes = float(low.sel(at)), float(high.sel(at))
+            options = {
+                "regions": self.survey["region"],
+                "map_range": extremes,
+                "ratings": self.ratings.get(key),
+            }
+            truth = ground_truth_score(observed, predicted, **options)
+            rows[key] = {"ground_truth": truth, **evaluate(observed, predicted)}
+        return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=_KEY))
+
+    def rated(self, ratings: Mapping[tuple[str, str], Mapping[str, float]]) -> "ModelStudy":
+        """This study with your regional ratings, made after seeing the maps."""
+        for key in ratings:
+            check_choice("(source, model)", key, self.models)
+        return replace(self, ratings=ratings)
+
+    def ranking(self, metrics: Sequence[str] = ("auc", "mae")) -> pd.DataFrame:
+        """``select_models`` on the scores."""
+        return select_models(self.scores, metrics)
+
+    def track_metrics(self, **options: Any) -> MetricTracking:
+        """Table 2: which metrics predict the ground-truth score."""
+        return track_metrics(
+            self.scores.drop(columns=_NOT_METRICS), self.scores["ground_truth"], **options
+        )
+
+    @cached_property
+    def clusters(self) -> MapClusters:
+        """``cluster_maps`` of the models that were fitted."""
+        fitted = [
+            self.maps.sel(source=source, model=model, drop=True) for source, model in self.models
+        ]
+        labels = pd.Index([f"{source}, {model}" for source, model in self.models], name="fit")
+        return cluster_maps(xr.concat(fitted, labels))
+
+
+def _survey(
+    stack: Stack, truth: pd.DataFrame, observed: str | None, regions: str | None
+) -> pd.DataFrame:
+    observed = observed or find_column(
+        truth.columns, "observed", "presence", "present", "pa", "occ"
+    )
+    if observed is None:
+        raise ValueError("Name the survey's column of 0 and 1 with observed=....")
+    for column in filter(None, (observed, regions)):
+        check_choice("column", column, truth.columns)
+    (sites,) = raster_sites(stack, [truth])
+    table = sites.table.assign(
+        observed=truth[observed].to_numpy(), region=truth[regions].to_numpy() if regions else 0
+    )
+    usable = table.dropna(subset=[*stack.names, "observed"])
+    if len(usable) < len(table):
+        warn(
+            f"Left out {len(table) - len(usable):,} survey sites without predictors or an "
+            "observation."
+        )
+    # Refuse a bad survey before the fits, not after.
+    evaluate(usable["observed"], np.zeros(len(usable)))
+    return usable
+
+
+def compare_models(
+    env: xr.Dataset,
+    sources: Mapping[str, Any],
+    *,
+    truth: pd.DataFrame,
+    models: Iterable[str] | Mapping[str, Any] = tuple(ALGORITHMS),
+    masks: Mapping[str, xr.DataArray] | xr.DataArray | None = None,
+    observed: str | None = None,
+    regions: str | None = None,
+    ratings: Mapping[tuple[str, str], Mapping[str, float]] | None = None,
+    pca: bool | PCA = True,
+    random_state: RandomState = None,
+) -> ModelStudy:
+    """Fit every model to every source of records, and judge them all on an independent survey.
+
+    A fit that fails is recorded in ``failures``, and the rest finish.
+
+    Parameters
+    ----------
+    sources
+        Presences, by name.
+    truth, observed, regions
+        The survey's points, its column of 0 and 1, and optionally its column of regions.
+    models
+        Names, or a mapping from labels to anything that ``fit`` takes. By default all 13.
+    masks
+        Where to draw background: one mask, or one for each source that needs it.
+    ratings
+        Your regional ratings by ``(source, model)``; see ``ground_truth_score``.
+    pca
+        True fits a PCA to the whole grid. For another area, pass ``env.sdm.pca(mask=...)``.
+    """
+    stack, seed = Stack.of(env).flat("Fitting"), as_seed(random_state)
+    named = models if isinstance(models, Mapping) else {name: name for name in as_names(models)}
+    recipes = {label: as_recipe(model) for label, model in named.items()}
+    areas = masks if isinstance(masks, Mapping) else dict.fromkeys(sources, masks)
+    for name in areas:
+        check_choice("source", name, sources)
+    survey, options = (
+        _survey(stack, truth, observed, regions),
+        make_options("auto", True, area_pca(env, stack, pca, None)),
+    )
+    about = describe_rasters(stack) | {"background": "random cells of the source's mask"}
+
+    def gather(name: str) -> Assembled:
+        pool = random_sites(stack, derive(seed, name), areas.get(name))
+        return assemble(raster_sites(stack, [sources[name]])[0], pool, categorical_names(env))
+
+    data = {name: attempt(gather, name) for name in sources}
+
+    def fit(key: tuple[str, str]) -> Model | str:
+        sites = data[key[0]]
+        if isinstance(sites, str):
+            return sites
+        return attempt(
+            fit_assembled, recipes[key[1]], sites, options, None, derive(seed, *key), about
+        )
+
+    keys = list(product(sources, recipes))
+    outcomes = dict(zip(keys, map_threads(fit, keys, "fit"), strict=True))
+    fitted = {
+        key: replace(model, env=env) for key, model in outcomes.items() if isinstance(model, Model)
+    }
+    failures = {key: reason for key, reason in outcomes.items() if isinstance(reason, str)}
+    announce_batch(fitted, failures)
+    maps = map_table(env, fitted, {"source": list(sources), "model": list(recipes)})
+    return ModelStudy(env, sources, fitted, failures, maps, survey, {}).rated(ratings or {})
