@@ -35,8 +35,8 @@ def as_recipe(model: Any) -> Recipe:
 class Ensemble(Recipe):
     """Several models as one. Pass it to ``fit`` as ``model``.
 
-    Members first go on one scale: each score becomes the members' mean score at the same quantile
-    of the background. The ensemble then has its own threshold and scores, and
+    Members first go on one scale: each score becomes the members' median score at the same
+    quantile of the background. The ensemble then has its own threshold and scores, and
     ``ds.sdm.uncertainty`` maps how far the members disagree.
 
     Parameters
@@ -123,7 +123,7 @@ def _common_scale(scorers: list[Scorer], data: TrainingData) -> list[Scorer]:
         scores = score_rows(scorer, reference)[:, 0]
         top = max(scores.max(), score_rows(scorer, presences).max())
         knots.append(np.r_[np.quantile(scores, _LEVELS), top])
-    return [_through(own, np.mean(knots, axis=0)) for own in knots]
+    return [_through(own, np.median(knots, axis=0)) for own in knots]
 
 
 def _through(own: Array, common: Array) -> Scorer:

@@ -129,6 +129,8 @@ class Grid:
 
     def __str__(self) -> str:
         name = parse_crs(self.crs).name if self.crs else "no CRS"
+        if name == "unknown":
+            name = "longitude and latitude" if self.is_geographic else "a projection without a name"
         x, y = (f"{axis.low:.10g} to {axis.low + axis.span:.10g}" for axis in (self.x, self.y))
         return f"{self.y.size} × {self.x.size} cells, x {x}, y {y}, {name}"
 

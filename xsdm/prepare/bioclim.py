@@ -29,6 +29,7 @@ _NAMES = (
     "Precipitation seasonality",
     *(f"Precipitation of the {q} quarter" for q in ("wettest", "driest", "warmest", "coldest")),
 )
+LONG_NAMES: dict[Hashable, str] = {f"bio{k + 1}": name for k, name in enumerate(_NAMES)}
 
 
 def bioclim(
@@ -46,9 +47,7 @@ def bioclim(
     layers = xr.Dataset({f"m{k}": layer for k, layer in enumerate(months)})
     stack = Stack.of(layers.assign_coords(Grid.of(monthly).coordinates(monthly)))
     values = score_stack(stack, Schema(stack.names), _Bioclim(), "bioclim", len(_NAMES))
-    described: dict[Hashable, dict[str, str]]
-    described = {f"bio{k + 1}": {"long_name": name} for k, name in enumerate(_NAMES)}
-    return wrap_all(stack, values, described)
+    return wrap_all(stack, values, {key: {"long_name": name} for key, name in LONG_NAMES.items()})
 
 
 def _months(monthly: xr.Dataset, name: str) -> list[xr.DataArray]:

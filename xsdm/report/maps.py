@@ -154,6 +154,7 @@ def plot_map(
             or title
             or ""
         )
+        own.set_facecolor(GREY if layer.name == "mess" else "white")  # There, white is a value.
         frame_axes(own, grid.crs, middle_y)
         if count > 1:
             own.label_outer()

@@ -1,5 +1,6 @@
 """``model.plot``. Each method returns matplotlib axes."""
 
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from xsdm.evaluation.metrics import calibration_bins
 from xsdm.evaluation.thresholds import Confusion, paired, tss_curve
 from xsdm.explain import partial_dependence, permutation_importance
 from xsdm.fitting.model import Model
+from xsdm.prepare.bioclim import LONG_NAMES
 from xsdm.project.change import range_change
 from xsdm.project.novelty import novelty
 from xsdm.project.predict import predict
@@ -29,7 +31,8 @@ from xsdm.report.style import (
 
 
 def _label(model: Model, name: Any) -> str:
-    return with_unit(name, model.provenance.get("units", {}).get(name))
+    described = f"{name}: {LONG_NAMES[name].lower()}" if name in LONG_NAMES else name
+    return with_unit(described, model.provenance.get("units", {}).get(name))
 
 
 def _class_names(values: Any) -> list[str]:
@@ -57,7 +60,7 @@ def draw_response(ax: Any, model: Model, name: Any, **options: Any) -> None:
             alpha=0.5,
             transform=ax.get_xaxis_transform(),
         )
-    ax.set_xlabel(_label(model, name))
+    ax.set_xlabel(textwrap.fill(_label(model, name), 32))
 
 
 class ModelPlots:
@@ -130,7 +133,8 @@ class ModelPlots:
         """Bars of ``permutation_importance``."""
         table = permutation_importance(self._model, **options)[::-1]
         ax = axes_or_new(ax, (5.5, 1.2 + 0.28 * len(table)))
-        ax.barh(table.index.map(str), table["importance"], xerr=table["sd"], color=BLUE)
+        labels = [_label(self._model, name) for name in table.index]
+        ax.barh(labels, table["importance"], xerr=table["sd"], color=BLUE)
         ax.set_xlabel(f"Loss of {options.get('metric', 'auc').upper()} when shuffled")
         return ax
 

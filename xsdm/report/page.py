@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jinja2
+import matplotlib as mpl
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -21,6 +22,7 @@ from xsdm.project.novelty import novelty
 from xsdm.project.predict import predict, uncertainty
 from xsdm.report.findings import cautions, odmap
 from xsdm.report.maps import plot_map
+from xsdm.report.style import SETTINGS
 from xsdm.scorers.tiles import LARGEST_VALUE
 
 _MEANINGS = {
@@ -52,7 +54,8 @@ def _picture(
     draw: Callable[[Figure], Any], caption: str, size: tuple[float, float] = (5, 4.4)
 ) -> _Picture:
     figure, buffer = Figure(figsize=size, layout="constrained"), io.BytesIO()
-    draw(figure)
+    with mpl.rc_context(SETTINGS):
+        draw(figure)
     figure.savefig(buffer, format="png", dpi=120, bbox_inches="tight", metadata={"Software": None})
     return _Picture(base64.b64encode(buffer.getvalue()).decode(), caption)
 
@@ -194,7 +197,7 @@ def _add_diagnostics(page: dict[str, Any], model: Model, *, show_folds: bool) ->
                     (5.6, 4.4),
                 )
             )
-        size = 6, 1 + 0.26 * len(ranked)
+        size = 8, 1 + 0.26 * len(ranked)
         page["importance"] = _picture(
             lambda f: plot.importance(ax=f.add_subplot()),
             "How much the model relies on each predictor. Correlated predictors can "

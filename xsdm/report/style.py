@@ -18,7 +18,7 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = PALETTE = (
 GREY = "#DDDDDD"
 MARKERS = "os^Dv<>PX*hpd"
 
-_SETTINGS: Any = {
+SETTINGS: Any = {
     "text.parse_math": False,  # A dollar in a user's name is a dollar.
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -31,7 +31,7 @@ _SETTINGS: Any = {
 def styled(draw: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
     @wraps(draw)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        with mpl.rc_context(_SETTINGS):
+        with mpl.rc_context(SETTINGS):
             axes = draw(*args, **kwargs)
             for ax in np.ravel(axes):  # Ticks are otherwise made later, under other settings.
                 ax.get_xticklabels(), ax.get_yticklabels()

@@ -1,0 +1,1 @@
+"""Timings of xsdm beside its peers. Run `python -m benchmarks --help`."""
