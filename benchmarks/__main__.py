@@ -16,18 +16,26 @@ ROOT = Path(__file__).parents[1]
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of {', '.join(SUITES)}")
-    parser.add_argument("--data", type=Path, default=os.environ.get("XSDM_DATA", ROOT.parent / "shared" / "data"))
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("XSDM_DATA", ROOT.parent / "shared" / "data")
+    )
     parser.add_argument("--nceas", type=Path, help="another folder in the layout of DATA/nceas")
     parser.add_argument("--out", type=Path, default=ROOT / "docs" / "benchmarks")
-    parser.add_argument("--rscript", default="Rscript", help="with dismo, gbm, maxnet, dbarts and terra")
+    parser.add_argument(
+        "--rscript", default="Rscript", help="with dismo, gbm, maxnet, dbarts and terra"
+    )
     parser.add_argument("--lleaves", help="a Python that has lleaves")
-    parser.add_argument("--quick", action="store_true", help="tiny inputs, to check that the suites run")
+    parser.add_argument(
+        "--quick", action="store_true", help="tiny inputs, to check that the suites run"
+    )
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in args.suites:
         suite = importlib.import_module(f"benchmarks.{name}")
         with tempfile.TemporaryDirectory() as scratch:
-            settings = Settings(Path(scratch), args.data, args.nceas, args.rscript, args.lleaves, args.quick)
+            settings = Settings(
+                Path(scratch), args.data, args.nceas, args.rscript, args.lleaves, args.quick
+            )
             write_page(args.out / f"{name}.md", suite.__doc__, suite.run(settings))
 
 

@@ -28,16 +28,29 @@ from xsdm.evaluation import auc
 
 def fit_region(folder, about, model, target_group, most):
     records, background = (pd.read_csv(folder / f"train_{part}.csv.gz") for part in ("po", "bg"))
-    options = {"predictors": about["predictors"], "categorical": about["categorical"], "cv": None, "random_state": 0}
+    options = {
+        "predictors": about["predictors"],
+        "categorical": about["categorical"],
+        "cv": None,
+        "random_state": 0,
+    }
     names, start = records["spid"].unique()[:most], time.process_time()
     if target_group:
-        fitted = xsdm.fit_species(records, model, by="spid", group="group", species=names, **options)
+        fitted = xsdm.fit_species(
+            records, model, by="spid", group="group", species=names, **options
+        )
     else:
         fitted = {}
         for name in names:
             with contextlib.suppress(xsdm.CannotFitError):
-                fitted[name] = xsdm.fit(records[records["spid"] == name], model, background=background, **options)
-    return fitted, records.groupby("spid")["group"].first()[names], (time.process_time() - start) / len(names)
+                fitted[name] = xsdm.fit(
+                    records[records["spid"] == name], model, background=background, **options
+                )
+    return (
+        fitted,
+        records.groupby("spid")["group"].first()[names],
+        (time.process_time() - start) / len(names),
+    )
 
 
 def score(root, most, job):
@@ -48,14 +61,30 @@ def score(root, most, job):
             fitted, groups, seconds = fit_region(root / region, about, model, target_group, most)
         scores = []
         for group, members in groups.groupby(groups):
-            env, seen = (pd.read_csv(root / region / about["groups"][group][key]) for key in ("test_env", "test_pa"))
+            env, seen = (
+                pd.read_csv(root / region / about["groups"][group][key])
+                for key in ("test_env", "test_pa")
+            )
             for name in members.index:
                 predicted = pd.Series(fitted[name].predict(env)) if name in fitted else None
-                scores.append((0.5, 0) if predicted is None else (auc(seen[name], predicted), np.nan_to_num(predicted.corr(seen[name]))))
-        row[region], failed = (*np.mean(scores, axis=0), seconds), failed + len(groups) - len(fitted)
+                scores.append(
+                    (0.5, 0)
+                    if predicted is None
+                    else (auc(seen[name], predicted), np.nan_to_num(predicted.corr(seen[name])))
+                )
+        row[region], failed = (
+            (*np.mean(scores, axis=0), seconds),
+            failed + len(groups) - len(fitted),
+        )
     table = pd.DataFrame(row, ["AUC", "Correlation", "Seconds"]).T
-    by_region = {region: "{:.3f}, {:.2f}, {:.2f} s".format(*values) for region, values in table.iterrows()}
-    means = {"Mean AUC": f"{table['AUC'].mean():.4f}", "Correlation": table["Correlation"].mean(), "Seconds": table["Seconds"].mean()}
+    by_region = {
+        region: "{:.3f}, {:.2f}, {:.2f} s".format(*values) for region, values in table.iterrows()
+    }
+    means = {
+        "Mean AUC": f"{table['AUC'].mean():.4f}",
+        "Correlation": table["Correlation"].mean(),
+        "Seconds": table["Seconds"].mean(),
+    }
     return {"Model": model} | means | {"Failed": failed} | by_region
 
 

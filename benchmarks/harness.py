@@ -48,8 +48,14 @@ class Settings:
         script = Path(__file__).with_name("timed.R").read_text() + code
         (folder / "peer.R").write_text(script)
         proj = Path(shutil.which(self.rscript)).parents[1] / "share" / "proj"
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | ({"PROJ_DATA": str(proj)} if proj.is_dir() else {})
-        done = subprocess.run([self.rscript, "peer.R"], cwd=folder, env=environment, capture_output=True, text=True)
+        environment = (
+            os.environ
+            | {"OPENBLAS_NUM_THREADS": "1"}
+            | ({"PROJ_DATA": str(proj)} if proj.is_dir() else {})
+        )
+        done = subprocess.run(
+            [self.rscript, "peer.R"], cwd=folder, env=environment, capture_output=True, text=True
+        )
         if done.returncode:
             raise RuntimeError(done.stderr)
         results = {path.stem: np.fromfile(path) for path in folder.glob("*.timed")}
@@ -96,19 +102,32 @@ def agreement(ours, theirs, tolerance=None, correlation=None):
 
 def landscape(side, predictors, **options):
     """Numeric layers only, in memory."""
-    env = xsdm.datasets.virtual_landscape((side, side), extra=max(predictors - 5, 0), **{"sea": 0, **options})
-    return env[[name for name in ("temperature", "rainfall", *env) if name != "soil"]].pipe(lambda d: d[list(d)[:predictors]]).compute()
+    env = xsdm.datasets.virtual_landscape(
+        (side, side), extra=max(predictors - 5, 0), **{"sea": 0, **options}
+    )
+    return (
+        env[[name for name in ("temperature", "rainfall", *env) if name != "soil"]]
+        .pipe(lambda d: d[list(d)[:predictors]])
+        .compute()
+    )
+
+
+def spaced(values, count=None):
+    """So many cells of a layer, in whole rows that are spread evenly over it."""
+    return values[:: max(values.size // (count or values.size), 1)].ravel()[:count]
 
 
 def cells(env, count=None):
-    return pd.DataFrame({name: layer.values.ravel()[:count] for name, layer in env.data_vars.items()})
+    return pd.DataFrame({name: spaced(layer.values, count) for name, layer in env.items()})
 
 
 def sites(env, presences, background, seed=0):
     """A table of the predictors, and 1 for the presences of a virtual species."""
     found = xsdm.datasets.virtual_species(env).presences(presences, random_state=seed)
     pool = env.sdm.sample_background(background, random_state=seed)
-    table = pd.concat([env.sdm.sample(each)[list(env)] for each in (found, pool)], ignore_index=True)
+    table = pd.concat(
+        [env.sdm.sample(each)[list(env)] for each in (found, pool)], ignore_index=True
+    )
     return table, (np.arange(len(table)) < len(found)).astype(int)
 
 
@@ -131,6 +150,9 @@ def write_page(path, method, tables):
         body = [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]
         lines += [f"## {heading}", "", *("| " + " | ".join(row) + " |" for row in body), ""]
     machine = f"{os.cpu_count()} cores ({binding.get_host_cpu_name()}), Python {platform.python_version()}"
-    lines += [f"Written by `python -m benchmarks {path.stem}` on {datetime.date.today()}: {machine}.", ""]
+    lines += [
+        f"Written by `python -m benchmarks {path.stem}` on {datetime.date.today()}: {machine}.",
+        "",
+    ]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(lines))

@@ -22,7 +22,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
-from benchmarks.harness import agreement, cells, cores, installed, landscape, sites, timed
+from benchmarks.harness import agreement, cells, cores, installed, landscape, sites, spaced, timed
 from xsdm import models
 
 LLEAVES = """
@@ -43,7 +43,10 @@ def compare(job, env, model, peers):
     for peer, ((their_seconds, theirs), check) in peers.items():
         their_ns = 1e9 * their_seconds / len(theirs)
         row = {"Job": job, "xsdm, ns a cell": ours_ns, "Peer": peer, "Peer, ns a cell": their_ns}
-        yield row | {"Times faster": their_ns / ours_ns, "Results": agreement(ours, theirs, **check)}
+        yield row | {
+            "Times faster": their_ns / ours_ns,
+            "Results": agreement(spaced(ours, len(theirs)), theirs, **check),
+        }
 
 
 def same(tolerance=1e-5):
@@ -72,36 +75,47 @@ def from_dataset(estimator, env):
 
 def white_noise(env):
     rng = np.random.default_rng(0)
-    return env.map(lambda layer: layer.copy(data=rng.permuted(layer.values.ravel()).reshape(layer.shape)))
+    return env.map(
+        lambda layer: layer.copy(data=rng.permuted(layer.values.ravel()).reshape(layer.shape))
+    )
 
 
 def boosted(settings):
     smooth = landscape(settings.size(1024, 64), 22)
     for kind, env in {"smooth landscape": smooth, "white noise": white_noise(smooth)}.items():
         X, y = sites(env, 300, 1000)
-        brt = models.BRT(n_trees=settings.size(2000, 20), learning_rate=0.005, random_state=0).fit(X, y)
+        brt = models.BRT(n_trees=settings.size(2000, 20), learning_rate=0.005, random_state=0).fit(
+            X, y
+        )
         table = cells(env, 16_384).to_numpy()
         peers = {"LightGBM": (timed(lambda: brt.booster_.predict(table, num_threads=1)), same())}
         if settings.lleaves:
             brt.booster_.save_model(settings.scratch / "model.txt")
-            np.save(settings.scratch / "cells.npy", np.ascontiguousarray(cells(env, 131_072), float))
+            np.save(
+                settings.scratch / "cells.npy", np.ascontiguousarray(cells(env, 131_072), float)
+            )
             subprocess.run([settings.lleaves, "-c", LLEAVES], cwd=settings.scratch, check=True)
             found = np.fromfile(settings.scratch / "lleaves.timed")
             peers["lleaves"] = (found[0], found[1:]), same()
         yield from compare(f"BRT, 2,000 six-leaf trees, 22 predictors, {kind}", env, brt, peers)
-    own = lightgbm.LGBMClassifier(n_estimators=brt.n_trees_, num_leaves=6, learning_rate=0.005, n_jobs=1, verbose=-1)
+    own = lightgbm.LGBMClassifier(
+        n_estimators=brt.n_trees_, num_leaves=6, learning_rate=0.005, n_jobs=1, verbose=-1
+    )
     peers = {"LightGBM": (proba(own.fit(X, y), cells(env, 16_384)), same())}
-    yield from compare("The same, a user's own `LGBMClassifier`, translation included", env, own, peers)
+    yield from compare(
+        "The same, a user's own `LGBMClassifier`, translation included", env, own, peers
+    )
 
 
 def envelopes(settings, env, X, y):
     presences, table = X[y == 1], cells(env, 131_072)
     r = settings.r(
-        """suppressMessages(library(dismo)); few <- cells[1:min(8192, nrow(cells)), ]
+        """suppressMessages(library(dismo))
         m <- bioclim(presences); timed("bioclim", predict(m, cells))
         m <- domain(presences); timed("domain", predict(m, few))
         m <- mahal(presences); timed("mahal", predict(m, few), function(v) pchisq(1 - v, 7, lower.tail = FALSE))""",
         presences=presences,
+        few=cells(env, 8192),
         cells=table,
     )
     whiten = np.linalg.cholesky(np.linalg.inv(presences.cov()))
@@ -131,13 +145,17 @@ def maxent(settings, env):
 
 
 def forests(settings, env):
-    X, y = sites(env, 550, 900)
-    forest = RandomForestClassifier(settings.size(500, 5), random_state=0).fit(X, y)
-    leaves = np.mean([tree.get_n_leaves() for tree in forest])
-    peers = {"scikit-learn": (proba(forest, cells(env, 65_536)), same())}
-    yield from compare(f"A user's random forest, 500 trees of {leaves:.0f} leaves", env, forest, peers)
+    for kind, layers in {"white noise": white_noise(env), "smooth landscape": env}.items():
+        X, y = sites(layers, 400, 650)
+        forest = RandomForestClassifier(settings.size(500, 5), random_state=0).fit(X, y)
+        leaves = np.mean([tree.get_n_leaves() for tree in forest])
+        peers = {"scikit-learn": (proba(forest, cells(layers, 65_536)), same())}
+        job = f"A user's random forest, 500 trees of {leaves:.0f} leaves, {kind}"
+        yield from compare(job, layers, forest, peers)
     cta, table = models.CTA(random_state=0).fit(X, y), cells(env).to_numpy()
-    yield from compare("CTA", env, cta, {"scikit-learn": (timed(lambda: cta.tree_.predict(table)), same())})
+    yield from compare(
+        "CTA", env, cta, {"scikit-learn": (timed(lambda: cta.tree_.predict(table)), same())}
+    )
     X, y = sites(env, 300, 300)
     bart = models.BART(n_draws=settings.size(1000, 10), random_state=0).fit(X, y)
     r = settings.r(
@@ -147,7 +165,9 @@ def forests(settings, env):
         y=pd.DataFrame({"y": y}),
         cells=cells(env, 4096),
     )
-    yield from compare("BART, 100 trees × 1,000 draws", env, bart, {"dbarts": (r["map"], alike())} if r else {})
+    yield from compare(
+        "BART, 100 trees × 1,000 draws", env, bart, {"dbarts": (r["map"], alike())} if r else {}
+    )
 
 
 def smooth_models(env, X, y):
@@ -158,7 +178,12 @@ def smooth_models(env, X, y):
     yield from compare(f"SVM, {len(svm.svc_.support_)} support vectors", env, svm, peers)
     network = MLPClassifier([8], activation="logistic", solver="lbfgs", alpha=0.2, random_state=0)
     for job, ours, steps, rows in [
-        ("Gaussian process, 600 sites", models.GaussianProcess(lengthscales=4), [GaussianProcessClassifier(RBF(2), optimizer=None)], few),
+        (
+            "Gaussian process, 600 sites",
+            models.GaussianProcess(lengthscales=4),
+            [GaussianProcessClassifier(RBF(2), optimizer=None)],
+            few,
+        ),
         ("GAM", models.GAM(), [SplineTransformer(10), LogisticRegression()], few),
         ("ANN, 8 hidden units", models.ANN(size=8, decay=0.1, random_state=0), [network], table),
         ("GLM", models.GLM(), [LogisticRegression()], table),
@@ -175,5 +200,10 @@ def run(settings):
         yield "Boosted trees", boosted(settings)
         env = landscape(settings.size(1024, 64), 7)
         X, y = sites(env, 300, 300)
-        parts = envelopes(settings, env, X, y), maxent(settings, env), forests(settings, env), smooth_models(env, X, y)
+        parts = (
+            envelopes(settings, env, X, y),
+            maxent(settings, env),
+            forests(settings, env),
+            smooth_models(env, X, y),
+        )
         yield "The others, with 7 predictors", (row for part in parts for row in part)

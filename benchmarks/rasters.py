@@ -70,7 +70,9 @@ def calls(env, records, model, pca, scratch):
         "thin by cell": lambda: len(env.sdm.thin(records)),
         "mask: buffer": lambda: env.sdm.background_mask(records[:100], buffer_km=50).values,
         "mask: polygon": lambda: env.sdm.background_mask(region=box).values,
-        "mask: patches": lambda: env[[first]].sdm.background_mask(where=env[first] > middle, min_patch_km2=99).values,
+        "mask: patches": lambda: (
+            env[[first]].sdm.background_mask(where=env[first] > middle, min_patch_km2=99).values
+        ),
         "background": lambda: env.sdm.sample_background(5000, random_state=0),
         "pca": lambda: env.sdm.pca().eigenvalues_[0],
         "transform": lambda: env.sdm.transform(pca).compute(),
@@ -89,16 +91,37 @@ def calls(env, records, model, pca, scratch):
 def rows(settings, paths, classes):
     seconds, env = timed(lambda: xsdm.open_predictors(paths, categorical=[classes]))
     loaded = env.compute()
-    records = loaded.sdm.sample_background(min(10_000, env[classes].size // 10), random_state=1)[["geometry"]]
+    records = loaded.sdm.sample_background(min(10_000, env[classes].size // 10), random_state=1)[
+        ["geometry"]
+    ]
     first = loaded[next(iter(env))]
     sites = loaded.sdm.sample_background(200, mask=first > first.median(), random_state=0)
-    arguments = records, loaded.sdm.fit(sites, "maxent", cv=None, random_state=0), loaded.sdm.pca(n_components=3), settings.scratch
-    found = {"Memory": {name: timed(call, 0.2) for name, call in calls(loaded, *arguments).items() if name != "read"}}
-    found["Threads"] = {"open": (seconds, None)} | {name: timed(call, 0.2) for name, call in calls(env, *arguments).items()}
+    arguments = (
+        records,
+        loaded.sdm.fit(sites, "maxent", cv=None, random_state=0),
+        loaded.sdm.pca(n_components=3),
+        settings.scratch,
+    )
+    found = {
+        "Memory": {
+            name: timed(call, 0.2)
+            for name, call in calls(loaded, *arguments).items()
+            if name != "read"
+        }
+    }
+    found["Threads"] = {"open": (seconds, None)} | {
+        name: timed(call, 0.2) for name, call in calls(env, *arguments).items()
+    }
     if not settings.quick:
         with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
-            found["Cluster"] = {name: timed(call, 0.2) for name, call in calls(env, *arguments).items()}
-    terra = settings.r(TERRA, paths=xr.DataArray(list(map(os.fspath, paths))).to_dataframe("path"), sites=records.get_coordinates())
+            found["Cluster"] = {
+                name: timed(call, 0.2) for name, call in calls(env, *arguments).items()
+            }
+    terra = settings.r(
+        TERRA,
+        paths=xr.DataArray(list(map(os.fspath, paths))).to_dataframe("path"),
+        sites=records.get_coordinates(),
+    )
     for name, (ours, result) in found["Threads"].items():
         row = {"Call": name} | {way: 1e3 * found[way].get(name, [np.nan])[0] for way in found}
         if name in terra:
@@ -112,12 +135,21 @@ def terrain(settings):
     import xrspatial
 
     env = xsdm.datasets.virtual_landscape((settings.size(3240, 64),) * 2)[["elevation"]].compute()
-    flat = xsdm.datasets.virtual_landscape(env["elevation"].shape, bounds=(4e5, 5e6, 6e5, 5.2e6), crs=32633)[["elevation"]].compute()
+    flat = xsdm.datasets.virtual_landscape(
+        env["elevation"].shape, bounds=(4e5, 5e6, 6e5, 5.2e6), crs=32633
+    )[["elevation"]].compute()
     for name, dem, method in ("lon/lat", env, "geodesic"), ("UTM", flat, "planar"):
         ours, result = timed(lambda: dem.sdm.terrain("elevation", edges="nan")["slope"].values)
         both = xrspatial.slope, xrspatial.aspect
-        seconds, (theirs, _) = timed(lambda: [each(dem["elevation"], method=method) for each in both])
-        row = {"Grid": name, "xsdm": 1e3 * ours, "xarray-spatial": 1e3 * seconds, "Times faster": seconds / ours}
+        seconds, (theirs, _) = timed(
+            lambda: [each(dem["elevation"], method=method) for each in both]
+        )
+        row = {
+            "Grid": name,
+            "xsdm": 1e3 * ours,
+            "xarray-spatial": 1e3 * seconds,
+            "Times faster": seconds / ours,
+        }
         yield row | {"Results": agreement(result, theirs, correlation=0.99)}
 
 

@@ -18,14 +18,28 @@ def variants(settings):
     yield "As described", env, {}
     yield "Rough rasters", white_noise(env), {}
     yield "70% sea", landscape(side, 22, sea=0.7), {}
-    yield "70% missing, at random", env.where(white_noise(env)["rainfall"] > env["rainfall"].quantile(0.7).item()), {}
-    yield "int16", env.map(lambda layer: (layer * (1 if layer.max() > 99 else 100)).astype("i2")).assign(temperature=env["temperature"].round().astype("i2")), {}
+    yield (
+        "70% missing, at random",
+        env.where(white_noise(env)["rainfall"] > env["rainfall"].quantile(0.7).item()),
+        {},
+    )
+    yield (
+        "int16",
+        env.map(lambda layer: (layer * (1 if layer.max() > 99 else 100)).astype("i2")).assign(
+            temperature=env["temperature"].round().astype("i2")
+        ),
+        {},
+    )
     yield "float64", env.astype("f8"), {}
     yield "3 predictors", landscape(side, 3), {}
     yield "60 predictors", landscape(side, 60), {}
     yield "Stumps", env, {"tree_complexity": 1}
     yield "63-leaf trees", env, {"tree_complexity": 62, "min_leaf": 3}
-    yield "A categorical predictor", env.assign(climate1=(env["temperature"] * 2).round()), {"categorical": ["climate1"]}
+    yield (
+        "A categorical predictor",
+        env.assign(climate1=(env["temperature"] * 2).round()),
+        {"categorical": ["climate1"]},
+    )
     yield "dask chunks of 256²", env.chunk(256), {}
     for layout, options in {"striped": {}, "tiled": {"tiled": True}}.items():
         (folder := settings.scratch / layout).mkdir()
@@ -37,16 +51,24 @@ def variants(settings):
 def rows(settings):
     for name, env, options in variants(settings):
         X, y = sites(env, 300, 700)
-        brt = xsdm.models.BRT(n_trees=settings.size(2000, 10), learning_rate=0.005, random_state=0, **options).fit(X, y)
+        brt = xsdm.models.BRT(
+            n_trees=settings.size(2000, 10), learning_rate=0.005, random_state=0, **options
+        ).fit(X, y)
         seconds, ours = timed(lambda: env.sdm.predict(brt).values.ravel())
-        table = cells(env).dropna()[:4096]
+        table = cells(env)[np.arange(ours.size) // 1024 % 128 == 0].dropna()
         for column in options.get("categorical", []):  # The booster sees codes.
             table = table[table[column].isin(X[column])]
             table[column] = np.searchsorted(np.unique(X[column]), table[column])
         peer, theirs = timed(lambda: brt.booster_.predict(table.to_numpy(), num_threads=1))
-        ours_ns, their_ns = 1e9 * seconds / ours.size, 1e9 * peer / len(table) * np.isfinite(ours).mean()
+        ours_ns, their_ns = (
+            1e9 * seconds / ours.size,
+            1e9 * peer / len(table) * np.isfinite(ours).mean(),
+        )
         row = {"Input": name, "xsdm, ns a cell": ours_ns, "LightGBM, ns a cell": their_ns}
-        yield row | {"Times faster": their_ns / ours_ns, "Results": agreement(ours[table.index], theirs, 1e-5)}
+        yield row | {
+            "Times faster": their_ns / ours_ns,
+            "Results": agreement(ours[table.index], theirs, 1e-5),
+        }
 
 
 def run(settings):

@@ -23,10 +23,23 @@ print(time.perf_counter() - start)
 def process(settings, *arguments, repeats=5, cold=False):
     best = float("inf")
     for _ in range(settings.size(repeats, 1)):
-        cache = {"NUMBA_CACHE_DIR": str(settings.scratch / str(time.time_ns()))} if cold and not settings.quick else {}
+        cache = (
+            {"NUMBA_CACHE_DIR": str(settings.scratch / str(time.time_ns()))}
+            if cold and not settings.quick
+            else {}
+        )
         start = time.perf_counter()
-        done = subprocess.run([sys.executable, *arguments], cwd=settings.scratch, env=os.environ | cache, capture_output=True, check=True)
-        best = min(best, float(done.stdout) if FIRST_PREDICTION in arguments else time.perf_counter() - start)
+        done = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=settings.scratch,
+            env=os.environ | cache,
+            capture_output=True,
+            check=True,
+        )
+        best = min(
+            best,
+            float(done.stdout) if FIRST_PREDICTION in arguments else time.perf_counter() - start,
+        )
     return best
 
 
@@ -41,16 +54,41 @@ def rows(settings):
         "`import xsdm`": ["-c", "import xsdm"],
         "`xsdm --help`": ["-m", "xsdm", "--help"],
         "First prediction": ["-c", FIRST_PREDICTION],
-        "`xsdm predict`": "-m xsdm predict model.xsdm --predictors layers --out p.tif --overwrite".split(),
+        "`xsdm predict`": [
+            "-m",
+            "xsdm",
+            "predict",
+            "model.xsdm",
+            "--predictors",
+            "layers",
+            "--out",
+            "p.tif",
+            "--overwrite",
+        ],
     }
     for job, arguments in jobs.items():
         yield {"Job": job, "Warm": process(settings, *arguments)}
     runs = {} if settings.quick else {"`xsdm demo`": ["demo"]}
     if (folder := settings.data / "bradypus").is_dir() and not settings.quick:
-        common = ["run", "--predictors", folder, "--categorical", "biome", "--out", "out", "--occurrences"]
-        runs |= {f"`xsdm run` on {name}": [*common, folder / name] for name in ("bradypus.csv", "acaule.csv")}
+        common = [
+            "run",
+            "--predictors",
+            folder,
+            "--categorical",
+            "biome",
+            "--out",
+            "out",
+            "--occurrences",
+        ]
+        runs |= {
+            f"`xsdm run` on {name}": [*common, folder / name]
+            for name in ("bradypus.csv", "acaule.csv")
+        }
     for job, arguments in runs.items():
-        times = [process(settings, "-m", "xsdm", *arguments, "--overwrite", repeats=1, cold=cold) for cold in (False, True)]
+        times = [
+            process(settings, "-m", "xsdm", *arguments, "--overwrite", repeats=1, cold=cold)
+            for cold in (False, True)
+        ]
         yield {"Job": job, "Warm": times[0], "Cold": times[1]}
 
 

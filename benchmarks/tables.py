@@ -30,16 +30,28 @@ print(rows, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF
 
 def gbif(settings):
     rng, block = np.random.default_rng(0), settings.size(50_000, 100)
-    table = pd.DataFrame({f"text{k}": rng.choice(["Animalia", "Río de Oro", "", "CC_BY_4_0"], block) for k in range(38)})
+    table = pd.DataFrame(
+        {
+            f"text{k}": rng.choice(["Animalia", "Río de Oro", "", "CC_BY_4_0"], block)
+            for k in range(38)
+        }
+    )
     table = table.assign(**{f"key{k}": rng.integers(9**k + 2, size=block) for k in range(8)})
     table = table.assign(gbifID=np.arange(block), locality=[f'"{k} km N' for k in range(block)])
-    table = table.assign(decimalLatitude=rng.uniform(-60, 60, block).round(5), decimalLongitude=rng.uniform(-180, 180, block).round(5))
-    header, _, body = table.to_csv(sep="\t", index=False, quoting=csv.QUOTE_NONE).encode().partition(b"\n")
+    table = table.assign(
+        decimalLatitude=rng.uniform(-60, 60, block).round(5),
+        decimalLongitude=rng.uniform(-180, 180, block).round(5),
+    )
+    header, _, body = (
+        table.to_csv(sep="\t", index=False, quoting=csv.QUOTE_NONE).encode().partition(b"\n")
+    )
     for copies in 1, 10, 100:
         (path := settings.scratch / "gbif.csv").write_bytes(header + b"\n" + body * copies)
         row = {"Rows": copies * block, "File, GB": path.stat().st_size / 1e9}
         for reader in "xsdm", "pandas":
-            done = subprocess.run([sys.executable, "-c", READ, path, reader], capture_output=True, check=True)
+            done = subprocess.run(
+                [sys.executable, "-c", READ, path, reader], capture_output=True, check=True
+            )
             rows, seconds, memory = map(float, done.stdout.split())
             agreement(rows, copies * block, 0)
             row |= {f"{reader}, s": seconds, f"{reader}, peak GB": memory}
@@ -47,7 +59,12 @@ def gbif(settings):
 
 
 def sklearn_metrics(y, p):
-    scores = metrics.roc_auc_score, metrics.average_precision_score, metrics.log_loss, metrics.brier_score_loss
+    scores = (
+        metrics.roc_auc_score,
+        metrics.average_precision_score,
+        metrics.log_loss,
+        metrics.brier_score_loss,
+    )
     return [score(y, p) for score in scores] + [metrics.confusion_matrix(y, p > 0.5)]
 
 
@@ -67,25 +84,58 @@ def calls(settings):
     model = env.sdm.fit(records, xsdm.models.BRT(n_trees=500), subsample=False, random_state=0)
     booster, data = model.estimators[0].booster_, model.training
     for n in settings.size((1000, 100_000, 1_000_000), (1000,)):
-        xy, table = pd.DataFrame({"lon": rng.uniform(10, 20, n), "lat": rng.uniform(42, 50, n)}), cells(env, n)
+        xy, table = (
+            pd.DataFrame({"lon": rng.uniform(10, 20, n), "lat": rng.uniform(42, 50, n)}),
+            cells(env, n),
+        )
         points, p = env.sdm.sample(xy), rng.random(n)
         y = rng.random(n) < p
-        yield compare("`Model.predict`, 500 trees", n, lambda: model.predict(table), "LightGBM", lambda: booster.predict(table.to_numpy(), num_threads=2), 1e-5)
-        yield compare("`evaluate`, 39 metrics", n, lambda: xsdm.evaluate(y, p)["auc"], "scikit-learn, 5 metrics", lambda: sklearn_metrics(y, p)[0], 1e-9)
+        yield compare(
+            "`Model.predict`, 500 trees",
+            n,
+            lambda: model.predict(table),
+            "LightGBM",
+            lambda: booster.predict(table.to_numpy(), num_threads=2),
+            1e-5,
+        )
+        yield compare(
+            "`evaluate`, 39 metrics",
+            n,
+            lambda: xsdm.evaluate(y, p)["auc"],
+            "scikit-learn, 5 metrics",
+            lambda: sklearn_metrics(y, p)[0],
+            1e-9,
+        )
         yield compare("`clean`", n, lambda: env.sdm.clean(points))
         yield compare("`thin` to 1 km", n, lambda: env.sdm.thin(points, distance_km=1))
         yield compare("`SpatialBlocks`", n, lambda: SpatialBlocks().labels(table, y, points))
 
     from lightgbm import LGBMClassifier
 
-    peer = LGBMClassifier(n_estimators=500, num_leaves=6, learning_rate=0.025, class_weight="balanced", verbose=-1).fit(data.table, data.y)
-    ours = lambda: explain.permutation_importance(model, data.table, data.y)["importance"][model.predictors]  # noqa: E731
-    theirs = lambda: inspection.permutation_importance(peer, data.table, data.y, scoring="roc_auc").importances_mean  # noqa: E731
-    yield compare("`permutation_importance`", len(data), ours, "scikit-learn with LightGBM", theirs, 0.1)
+    peer = LGBMClassifier(
+        n_estimators=500, num_leaves=6, learning_rate=0.025, class_weight="balanced", verbose=-1
+    ).fit(data.table, data.y)
+    ours = lambda: explain.permutation_importance(model, data.table, data.y)["importance"][
+        model.predictors
+    ]  # noqa: E731
+    theirs = lambda: (
+        inspection.permutation_importance(
+            peer, data.table, data.y, scoring="roc_auc"
+        ).importances_mean
+    )  # noqa: E731
+    yield compare(
+        "`permutation_importance`", len(data), ours, "scikit-learn with LightGBM", theirs, 0.1
+    )
     yield compare("`response_curves`", len(data), lambda: explain.response_curves(model))
-    yield compare("`Model.save`", len(data), lambda: model.save(settings.scratch / "m.xsdm", overwrite=True))
+    yield compare(
+        "`Model.save`", len(data), lambda: model.save(settings.scratch / "m.xsdm", overwrite=True)
+    )
     yield compare("`load`", len(data), lambda: xsdm.load(settings.scratch / "m.xsdm"))
-    yield compare("`Model.report`, with maps of a million cells", len(data), lambda: model.report(settings.scratch / "r.html", overwrite=True))
+    yield compare(
+        "`Model.report`, with maps of a million cells",
+        len(data),
+        lambda: model.report(settings.scratch / "r.html", overwrite=True),
+    )
 
 
 def run(settings):

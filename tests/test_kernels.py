@@ -215,6 +215,20 @@ def test_tiles_skip_exactly_the_incomplete_cells(seed, size, missing):
     assert_close(out[0], expected)
 
 
+@given(seeds, st.integers(1, 70), st.integers(1, 70))
+def test_patches_visit_every_cell_once(seed, height, width):
+    rng = np.random.default_rng(seed)
+    sites, layer, out = (
+        rng.random((300, 1)),
+        rng.random((height, width)),
+        np.zeros((1, height, width)),
+    )
+    layer[layer < 0.2] = np.nan
+    assert Nearest(sites, False).gains_from_neighbours
+    score_into(Nearest(sites, False), [layer], out)
+    assert_close(out[0], np.abs(layer[..., None] - sites[:, 0]).min(axis=-1))
+
+
 def test_inconsistent_arrays_raise_and_never_reach_a_kernel():
     X, stump = (
         np.zeros((3, 2)),

@@ -39,6 +39,15 @@ class Scorer:
         """The standard deviation of the result; zero unless ``has_spread``."""
         return np.zeros((1, tile.shape[1]))
 
+    @property
+    def gains_from_neighbours(self) -> bool:
+        """Whether it skips work when the cells that it takes together are alike."""
+        values = (getattr(self, each.name) for each in fields(self))
+        parts = (
+            part for value in values for part in (value if isinstance(value, tuple) else [value])
+        )
+        return any(isinstance(part, Scorer) and part.gains_from_neighbours for part in parts)
+
     def to_plain(self, arrays: dict[str, Array]) -> dict[str, Any]:
         """Describe this scorer as JSON, moving its arrays into ``arrays``."""
         described = {f.name: _to_plain(getattr(self, f.name), arrays) for f in fields(self)}

@@ -6,7 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from xsdm.scorers.base import Array, Scorer, check_rows
-from xsdm.scorers.forest_kernel import CUTS_PER_ROW, GROUP, PAGE, ByteRows, Program, sum_trees
+from xsdm.scorers.forest_kernel import (
+    CUTS_PER_ROW,
+    GROUP,
+    LEAVES_IN_REGISTERS,
+    PAGE,
+    WORTH_SKIPPING,
+    ByteRows,
+    Program,
+    sum_trees,
+)
 from xsdm.scorers.jit import checked_kernel
 from xsdm.scorers.ranks import rank_tables
 
@@ -75,17 +84,21 @@ class Forest(Scorer):
             raise ValueError("The trees are too large, or do not form equal runs.")
         rows, row, cut = self._byte_rows(nodes)
         leaf_number = np.uint8 if most_leaves <= 256 else np.uint16
+        fill = 0x01010101 if leaf_number == np.uint8 else 0x00010001
+        words = row * GROUP, cut % 256 * 0x01010101, first * fill, middle * fill, end - first - 1
         program = Program(
-            row_offset=(row * GROUP).astype(np.uint32),
-            cut=cut.astype(np.int8),
-            first_leaf=first.astype(leaf_number),
-            right_leaf=middle.astype(leaf_number),
-            subtree_splits=(end - first - 1).astype(np.uint16),
-            split_starts=split_starts,
+            splits=np.column_stack(words).astype(np.uint32),
+            leaf_numbers=np.empty(0, leaf_number),
+            split_starts=split_starts.astype(np.uintp),
             leaf_starts=leaf_starts,
             leaf_values=np.append(self.value[leaves], np.zeros(PAGE)).astype(np.float32),
+            in_registers=bool(most_leaves <= LEAVES_IN_REGISTERS),
         )
         return int(rows.inputs.max(initial=-1)) + 1, rows, program
+
+    @property
+    def gains_from_neighbours(self) -> bool:
+        return len(self.left) > 4 * WORTH_SKIPPING * len(self.roots)
 
     def _byte_rows(self, nodes: Array) -> tuple[ByteRows, Array, Array]:
         """Express every split as "is this byte above that cut?"."""

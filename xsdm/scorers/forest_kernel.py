@@ -20,6 +20,7 @@ from xsdm.scorers.lanes import (
     convert,
     load,
     lookup,
+    repeat_word,
     splat,
     store,
     where,
@@ -30,9 +31,10 @@ GROUP = 4 * REGISTER_BYTES
 """Cells taken at a time: four registers hide the latency of one split's dependence on the last."""
 PAGE = REGISTER_BYTES // 4
 """Leaf values in one register."""
+LEAVES_IN_REGISTERS = PAGE * PAGE * HAS_LOOKUP
 CUTS_PER_ROW = 255
 _BATCH = 32  # Trees summed in float32 before the total, in float64, takes them over.
-_WORTH_SKIPPING = 32  # Splits in a branch, from which testing for "no cell here" pays.
+WORTH_SKIPPING = 12  # Splits in a branch, from which testing for "no cell here" pays.
 
 
 class ByteRows(NamedTuple):
@@ -49,14 +51,16 @@ class ByteRows(NamedTuple):
 class Program(NamedTuple):
     """The splits in pre-order, and the leaves from left to right."""
 
-    row_offset: Array
-    cut: Array
-    first_leaf: Array
-    right_leaf: Array
-    subtree_splits: Array
+    splits: Array
+    """Five words each: the byte row's offset; the cut, the first leaf below and the first leaf on
+    the right, each repeated to fill its word; and the number of splits in the branch."""
+    leaf_numbers: Array
+    """Empty. Its type, uint8 or uint16, is one that holds every leaf's number."""
     split_starts: Array
     leaf_starts: Array
     leaf_values: Array
+    in_registers: bool
+    """Whether the trees are small enough for their leaves to be looked up in registers."""
 
 
 @kernel
@@ -95,41 +99,80 @@ def _fill_rows(
 
 
 @inline
+def _take(split: Array, byte_rows: Array, leaf: Any, here: Any, like: Array) -> Any:
+    goes_right = load(byte_rows, split[0], GROUP) > repeat_word(split[1], byte_rows, GROUP)
+    return where(here & goes_right, repeat_word(split[3], like, GROUP), leaf)
+
+
+@inline
 def _find_leaves(program: Program, tree: int, byte_rows: Array, out: Array, offset: int) -> None:
-    leaf = splat(out.dtype.type(0), GROUP)
-    split, end = np.uintp(program.split_starts[tree]), np.uintp(program.split_starts[tree + 1])
-    while split < end:
-        here = leaf == program.first_leaf[split]
-        if program.subtree_splits[split] >= _WORTH_SKIPPING and not any_lane(here):
-            split += np.uintp(program.subtree_splits[split])
-            continue
-        goes_right = load(byte_rows, program.row_offset[split], GROUP) > program.cut[split]
-        leaf = where(here & goes_right, program.right_leaf[split], leaf)
-        split += np.uintp(1)
+    splits, leaf, one = program.splits, splat(out.dtype.type(0), GROUP), np.uintp(1)
+    at, end = program.split_starts[np.uintp(tree)], program.split_starts[np.uintp(tree + 1)]
+    if at < end:  # Every cell is at the root.
+        leaf, at = _take(splits[at], byte_rows, leaf, leaf == 0, out), at + one
+    if end - at < WORTH_SKIPPING:
+        while at < end:
+            here = leaf == repeat_word(splits[at, 2], out, GROUP)
+            leaf, at = _take(splits[at], byte_rows, leaf, here, out), at + one
+    while at < end:
+        here = leaf == repeat_word(splits[at, 2], out, GROUP)
+        if splits[at, 4] >= WORTH_SKIPPING and not any_lane(here):
+            at += np.uintp(splits[at, 4])
+        else:
+            leaf, at = _take(splits[at], byte_rows, leaf, here, out), at + one
     store(out, offset, leaf)
 
 
 @inline
-def _add_leaf_values(program: Program, tree: int, leaves: Array, offset: int, sums: Array) -> None:
-    first = program.leaf_starts[tree]
-    count = program.leaf_starts[tree + 1] - first
-    if HAS_LOOKUP and count <= PAGE:
-        table = load(program.leaf_values, first, PAGE)
-        for cell in range(0, GROUP, PAGE):
-            leaf = convert(load(leaves, offset + cell, PAGE), np.int32)
-            store(sums, cell, load(sums, cell, PAGE) + lookup(table, leaf))
-    elif HAS_LOOKUP and count <= PAGE * PAGE // 2:
-        for page in range(0, count, PAGE):
-            table = load(program.leaf_values, first + page, PAGE)
-            for cell in range(0, GROUP, PAGE):
-                leaf = convert(load(leaves, offset + cell, PAGE), np.int32)
-                total = load(sums, cell, PAGE)
-                added = total + lookup(table, leaf & (PAGE - 1))
-                store(sums, cell, where((leaf & -PAGE) == page, added, total))
-    else:
-        values, own = program.leaf_values[first:], leaves[offset:]
+def _add_from_memory(program: Program, trees: range, leaves: Array, totals: Array) -> None:
+    for tree in trees:
+        values, own = (
+            program.leaf_values[program.leaf_starts[tree] :],
+            leaves[(tree - trees.start) * GROUP :],
+        )
         for cell in range(GROUP):
-            sums[cell] += values[own[cell]]
+            totals[cell] += values[own[cell]]
+
+
+@inline
+def _next_page(table: Any, leaf: Any, page: int, value: Any) -> Any:
+    return where((leaf & 255) < page, value, lookup(table, leaf))
+
+
+@inline
+def _add_to(totals: Array, at: int, sums: Any) -> None:
+    store(totals, at, load(totals, at, PAGE) + convert(sums, np.float64))
+
+
+@inline
+def _add_from_registers(program: Program, trees: range, words: Array, totals: Array) -> None:
+    """A word holds four cells' leaves, so the totals come out shuffled; see ``_position``."""
+    for word in range(0, GROUP // 4, PAGE):
+        sum0 = sum1 = sum2 = sum3 = splat(np.float32(0), PAGE)
+        for tree in trees:
+            first = program.leaf_starts[np.uintp(tree)]
+            leaf0 = load(words, (tree - trees.start) * (GROUP // 4) + word, PAGE)
+            leaf1, leaf2, leaf3 = leaf0 >> 8, leaf0 >> 16, leaf0 >> 24
+            table = load(program.leaf_values, first, PAGE)
+            a, b = lookup(table, leaf0), lookup(table, leaf1)
+            c, d = lookup(table, leaf2), lookup(table, leaf3)
+            page = PAGE
+            while first + page < program.leaf_starts[np.uintp(tree + 1)]:
+                table = load(program.leaf_values, first + page, PAGE)
+                a, b = _next_page(table, leaf0, page, a), _next_page(table, leaf1, page, b)
+                c, d = _next_page(table, leaf2, page, c), _next_page(table, leaf3, page, d)
+                page += PAGE
+            sum0, sum1, sum2, sum3 = sum0 + a, sum1 + b, sum2 + c, sum3 + d
+        _add_to(totals, 4 * word, sum0)
+        _add_to(totals, 4 * word + PAGE, sum1)
+        _add_to(totals, 4 * word + 2 * PAGE, sum2)
+        _add_to(totals, 4 * word + 3 * PAGE, sum3)
+
+
+@inline
+def _position(cell: int) -> int:
+    within = np.uintp(cell) % np.uintp(4 * PAGE)
+    return np.uintp(cell) - within + within % np.uintp(4) * np.uintp(PAGE) + within // np.uintp(4)
 
 
 @kernel
@@ -138,21 +181,24 @@ def sum_trees(tile: Array, rows: ByteRows, program: Program, outputs: int, offse
     out = np.empty((outputs, width))
     byte_rows = _aligned(rows.row_starts[-1] * GROUP, np.int8)
     bits = _aligned(rows.planes.sum() * GROUP, np.uint8)
-    leaves = _aligned(_BATCH * GROUP, program.first_leaf.dtype)
-    ranks, sums = _aligned(GROUP, np.uint32), _aligned(GROUP, np.float32)
+    leaves = _aligned(_BATCH * GROUP, program.leaf_numbers.dtype)
+    ranks, totals = _aligned(GROUP, np.uint32), _aligned(GROUP, np.float64)
+    words = leaves[: _BATCH * GROUP].view(np.uint32)
     run = (len(program.split_starts) - 1) // outputs
     for start in range(0, width, GROUP):
         _fill_rows(tile, start, rows, ranks, bits, byte_rows)
         for output in range(outputs):
-            totals = out[output, start : start + GROUP]
-            totals[:] = offset
-            for batch in range(output * run, (output + 1) * run, _BATCH):
-                count = min(_BATCH, (output + 1) * run - batch)
-                for k in range(count):
-                    _find_leaves(program, batch + k, byte_rows, leaves, k * GROUP)
-                sums[:GROUP] = 0
-                for k in range(count):
-                    _add_leaf_values(program, batch + k, leaves, k * GROUP, sums)
-                for i in range(len(totals)):
-                    totals[i] += sums[i]
+            totals[:GROUP] = offset
+            for first in range(output * run, (output + 1) * run, _BATCH):
+                trees = range(first, min(first + _BATCH, (output + 1) * run))
+                for tree in trees:
+                    _find_leaves(program, tree, byte_rows, leaves, (tree - first) * GROUP)
+                if HAS_LOOKUP:  # noqa: SIM102 - alone, it keeps the branch from being compiled
+                    if program.in_registers:
+                        _add_from_registers(program, trees, words, totals)
+                        continue
+                _add_from_memory(program, trees, leaves, totals)
+            own = out[output, start : start + GROUP]
+            for cell in range(len(own)):
+                own[cell] = totals[_position(cell) if program.in_registers else np.uintp(cell)]
     return out

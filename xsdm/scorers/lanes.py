@@ -27,7 +27,7 @@ def _register_bytes() -> int:
 REGISTER_BYTES = _register_bytes()
 _PERMUTE = {64: "llvm.x86.avx512.permvar.sf.512", 32: "llvm.x86.avx2.permps"}
 HAS_LOOKUP = REGISTER_BYTES in _PERMUTE
-"""Whether ``lookup`` is one instruction, and so quicker than indexing memory."""
+"""Whether the processor can index a register, which is quicker than indexing memory."""
 CELLS = 32
 """Cells that a floating-point kernel takes at a time. Every tile is a multiple of it wide."""
 
@@ -96,6 +96,7 @@ for _definition in [
     (operator.truediv, "fdiv", "sdiv"),
     (operator.and_, "and_", "and_"),
     (operator.or_, "or_", "or_"),
+    (operator.rshift, "lshr", "lshr"),
     (operator.gt, ">", ">"),
     (operator.lt, "<", "<"),
     (operator.eq, "==", "=="),
@@ -172,20 +173,27 @@ def convert(typing: Any, values: Any, dtype: Any) -> Any:
     return kind(values, dtype), emit
 
 
-@intrinsic
-def lookup(typing: Any, table: Any, index: Any) -> Any:
-    """``table[index]`` in each lane, for one register of float32 and one of int32."""
+@intrinsic(prefer_literal=True)
+def repeat_word(typing: Any, word: Any, like: Any, count: Any) -> Any:
+    """Lanes of an array's type, filled with the bits of a uint32. Cheaper than a byte's splat."""
+    kind = Lanes(like.dtype, count.literal_value)
+    words = Lanes(types.uint32, kind.count * kind.dtype.bitwidth // 32)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # LLVM does not reliably see that the portable form below is this one instruction.
-        if name := _PERMUTE.get(REGISTER_BYTES):
-            kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-        found = ir.Constant(args[0].type, None)
-        for lane in map(cgutils.int32_t, range(table.count)):
-            item = builder.extract_element(args[0], builder.extract_element(args[1], lane))
-            found = builder.insert_element(found, item, lane)
-        return found
+        filled = _broadcast(context, builder, args[0], word, words)
+        return builder.bitcast(filled, context.get_value_type(kind))
+
+    return kind(word, like, count), emit
+
+
+@intrinsic
+def lookup(typing: Any, table: Any, index: Any) -> Any:
+    """``table[index % count]`` in each lane, for one register of float32. Needs ``HAS_LOOKUP``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
+        name = _PERMUTE[REGISTER_BYTES]
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
     return table(table, index), emit
 

@@ -77,6 +77,10 @@ class Nearest(Scorer):
                 nodes += [node[0], node[0] + half, 0, 0], [node[0] + half, node[1], 0, 0]
         return points, doubles(boxes), np.array(nodes, np.intp)
 
+    @property
+    def gains_from_neighbours(self) -> bool:
+        return len(self.points) > 8 * _LEAF_POINTS
+
     def __call__(self, tile: Array) -> Array:
         check_rows(tile, self.points.shape[1])
         return _nearest(tile, *self._tree, bool(self.squared))

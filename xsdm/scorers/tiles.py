@@ -1,13 +1,13 @@
 """From layers of cells to cache-sized tiles of complete cells, and back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
 
-from xsdm.scorers.base import Array
+from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.jit import inline, intrinsic, kernel
 from xsdm.scorers.lanes import CELLS
 
@@ -15,6 +15,7 @@ LARGEST_VALUE = 1e38
 """Anything larger in size is missing: infinity, and the -3.4e38 that files often fail to tag."""
 
 _TILE_VALUES = 65_536
+_PATCH = 16
 
 
 def is_valid(values: Array) -> Array:
@@ -43,13 +44,14 @@ def _copy_valid(source: Array, row: Array, valid: Array) -> None:
 
 @kernel
 def _pack(
-    addresses: Array, is_double: Array, start: int, stop: int, tile: Array, cells: Array
+    addresses: Array, is_double: Array, runs: Array, run: int, tile: Array, cells: Array
 ) -> tuple[int, int]:
-    """Fill the tile with complete cells; return their count and where to go on."""
+    """Fill the tile with complete cells, using up the runs; return their count and the next run."""
     filled, width = 0, tile.shape[1]
     valid = np.empty(width, np.uint8)
-    while start < stop and filled + CELLS <= width:
-        span = min(width - filled, stop - start)
+    while run < len(runs) and filled + CELLS <= width:
+        start = runs[run, 0]
+        span = min(width - filled, runs[run, 1] - start)
         valid[:span] = 1
         kept = span
         for layer in range(len(addresses)):
@@ -78,24 +80,33 @@ def _pack(
                 for i in range(kept):
                     row[i] = row[np.uintp(found[i] - start)]
         filled += kept
-        start += span
+        runs[run, 0] += span
+        run += runs[run, 0] == runs[run, 1]
     for layer in range(len(addresses)):
         tile[layer, filled : -(-filled // CELLS) * CELLS] = tile[layer, 0]
-    return filled, start
+    return filled, run
 
 
 @kernel
 def _scatter(scores: Array, cells: Array, out: Array) -> None:
-    if cells[-1] - cells[0] + 1 == len(cells):
-        run = out[cells[0] :]
-        for i in range(len(cells)):
-            run[i] = scores[i]
-    else:
-        for i in range(len(cells)):
-            out[np.uintp(cells[i])] = scores[i]
+    for i in range(len(cells)):
+        out[np.uintp(cells[i])] = scores[i]
 
 
-def iterate_tiles(layers: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
+def _runs(shape: tuple[int, ...], in_patches: bool) -> Array:
+    """Ranges of flat positions, in the order to visit them: as stored, or in patches of 16 × 16."""
+    size = int(np.prod(shape))
+    if not in_patches or len(shape) != 2:
+        return np.array([[0, size]] if size else [], np.intp).reshape(-1, 2)
+    band, left, row = np.ogrid[: shape[0] : _PATCH, : shape[1] : _PATCH, :_PATCH]
+    starts = (band + row) * shape[1] + left
+    runs = np.stack([starts, starts + np.minimum(_PATCH, shape[1] - left)], axis=-1)
+    return runs[starts < size]
+
+
+def iterate_tiles(
+    layers: Sequence[Array], *, in_patches: bool = False
+) -> Iterator[tuple[Array, Array]]:
     """Yield tiles of the complete cells, with their flat positions. Buffers are reused."""
     flat = [np.ascontiguousarray(as_floats(layer)).reshape(-1) for layer in layers]
     size = len(flat[0])
@@ -108,9 +119,9 @@ def iterate_tiles(layers: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
     width = min(max(_TILE_VALUES // len(flat) // 256, 4), 32) * 256 - CELLS
     width = min(width, (size // CELLS + 1) * CELLS)
     tile, cells = _aligned((len(flat), width)), np.empty(width, np.intp)
-    start = 0
-    while start < size:
-        filled, start = _pack(addresses, is_double, start, size, tile, cells)
+    runs, run = _runs(layers[0].shape, in_patches), 0
+    while run < len(runs):
+        filled, run = _pack(addresses, is_double, runs, run, tile, cells)
         if filled:
             yield np.ascontiguousarray(tile[:, : -(-filled // CELLS) * CELLS]), cells[:filled]
 
@@ -122,22 +133,16 @@ def _aligned(shape: tuple[int, int]) -> Array:
     return buffer[skip : skip + size].reshape(shape)
 
 
-def score_into(scorer: Callable[[Array], Any], layers: Sequence[Array], out: Array) -> None:
+def score_into(scorer: Scorer, layers: Sequence[Array], out: Array) -> None:
     """Write each output of the scorer to a row of ``out``; NaN where any layer is missing."""
     rows = [row.reshape(-1, copy=False) for row in out]
-    done = 0
-    for tile, cells in iterate_tiles(layers):
-        stop = cells[-1] + 1
+    out.fill(np.nan)
+    for tile, cells in iterate_tiles(layers, in_patches=scorer.gains_from_neighbours):
         for scores, row in zip(scorer(tile), rows, strict=True):
-            if stop - done > len(cells):
-                row[done:stop] = np.nan
             _scatter(scores, cells, row)
-        done = stop
-    for row in rows:
-        row[done:] = np.nan
 
 
-def score_rows(scorer: Callable[[Array], Any], table: Array, outputs: int = 1) -> Array:
+def score_rows(scorer: Scorer, table: Array, outputs: int = 1) -> Array:
     """Score a matrix with a row per site, giving float64 with a column per output."""
     out = np.empty((outputs, len(table)))
     score_into(scorer, list(table.T), out)
