@@ -4,6 +4,7 @@ Times are in milliseconds, warm, on two cores. "Memory" starts from a loaded Dat
 "Cluster" (two worker processes) start from the files, as terra does, so they include reading;
 the row "read" is that cost alone. "Times faster" compares terra with Threads. The virtual inputs
 are 8 tiled, compressed GeoTIFFs with 20% sea, and take 10,000 points; Bradypus has 9 layers.
+On the largest input, terra's slowest calls are left out.
 """
 
 import os
@@ -29,8 +30,9 @@ timed("thin by cell", xy[!duplicated(cellFromXY(r, xy)), ], nrow)
 timed("mask: buffer", mask(allNA(r) | anyNA(r), aggregate(buffer(few, 5e4))), nothing)
 timed("mask: polygon", mask(anyNA(r), as.polygons(e * 0.6, crs = crs(r))), nothing)
 if (ncell(r) < 2e6) timed("mask: patches", patches(first > global(first, mean, na.rm = TRUE)[[1]], 8, zeroAsNA = TRUE), nothing)
-timed("background", spatSample(r, 5000, na.rm = TRUE, xy = TRUE), nothing)
-pca <- timed("pca", princomp(numeric, cor = TRUE), function(p) p$sdev[1]^2)
+if (ncell(r) < 2e6) timed("background", spatSample(r, 5000, na.rm = TRUE, xy = TRUE), nothing)
+if (ncell(r) < 2e6) timed("pca", princomp(numeric, cor = TRUE), function(p) p$sdev[1]^2)
+pca <- princomp(na.omit(spatSample(numeric, 5000, "regular")), cor = TRUE)
 timed("transform", predict(numeric, pca, index = 1:3), nothing)
 timed("terrain", terrain(first, c("slope", "aspect")), nothing)
 timed("area", expanse(classify(first, 5), unit = "km", byValue = TRUE), nothing)

@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from sklearn import inspection, metrics
 
 import xsdm
@@ -18,13 +19,14 @@ from xsdm import explain
 from xsdm.evaluation import SpatialBlocks
 
 READ = """
-import resource, sys, time, pandas, xsdm
+import re, sys, time, pandas, xsdm
 read = xsdm.read_occurrences
 if sys.argv[2] == "pandas":
     read = lambda path: pandas.read_csv(path, sep="\\t", quoting=3)
 start = time.perf_counter()
 rows = len(read(sys.argv[1]))
-print(rows, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+peak = re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())
+print(rows, time.perf_counter() - start, int(peak[1]) * 1024 / 1e9)
 """
 
 
@@ -110,19 +112,17 @@ def calls(settings):
         yield compare("`thin` to 1 km", n, lambda: env.sdm.thin(points, distance_km=1))
         yield compare("`SpatialBlocks`", n, lambda: SpatialBlocks().labels(table, y, points))
 
-    from lightgbm import LGBMClassifier
-
     peer = LGBMClassifier(
         n_estimators=500, num_leaves=6, learning_rate=0.025, class_weight="balanced", verbose=-1
     ).fit(data.table, data.y)
     ours = lambda: explain.permutation_importance(model, data.table, data.y)["importance"][
         model.predictors
-    ]  # noqa: E731
+    ]
     theirs = lambda: (
         inspection.permutation_importance(
             peer, data.table, data.y, scoring="roc_auc"
         ).importances_mean
-    )  # noqa: E731
+    )
     yield compare(
         "`permutation_importance`", len(data), ours, "scikit-learn with LightGBM", theirs, 0.1
     )

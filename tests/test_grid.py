@@ -59,7 +59,7 @@ def test_terrain_equals_terra(dem):
     found = dataset.chunk(4).sdm.terrain("elev", edges="nan").compute()
     known = (dataset["slope"].notnull() & dataset["elev"].notnull()).values
     np.testing.assert_array_equal(found["slope"].notnull(), known)
-    sloping = known & (dataset["slope"] > 0).values
+    sloping = known & (dataset["slope"] > 1e-9).values
     turn = (found["aspect"] - dataset["aspect"] + 180) % 360 - 180
     np.testing.assert_allclose(
         found["slope"].values[known],

@@ -1,5 +1,6 @@
 """The one path over rasters: a job sees a ``Block``, whether the data is chunked or in memory."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,7 @@ from dask.layers import ArraySliceDep
 from xsdm.common.parallel import compute, map_threads, serial, thread_count
 from xsdm.common.schema import Schema
 from xsdm.grid.grid import Grid
+from xsdm.grid.readers import reader_of
 from xsdm.grid.stack import Block, Decoder, Stack
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.tiles import score_into
@@ -38,12 +40,18 @@ class _Task:
     dtype: str = "float32"
     halo: tuple[int, int] = (0, 0)
     summary: bool = False
+    order: tuple[int, ...] = ()
+    """Where each layer lies among a task's inputs."""
 
     @classmethod
     def of(cls, stack: Stack, job: Callable[..., Any], **options: Any) -> "_Task":
         extra = list(stack.extra)
         axes = tuple(tuple(map(extra.index, v.dims[:-2])) for v in stack.variables)
         return cls(job, stack.grid, stack.decoders, axes, **options)
+
+    def layers(self, inputs: Sequence[Any]) -> list[Array]:
+        flat = [array for each in inputs for array in (each if isinstance(each, list) else [each])]
+        return [flat[k] for k in self.order] if self.order else flat
 
     def block(self, window: Sequence[slice], arrays: Sequence[Array], at: Sequence[int]) -> Block:
         planes = [a[tuple(at[k] for k in axes)] for a, axes in zip(arrays, self.axes, strict=True)]
@@ -69,13 +77,13 @@ def _map_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> Array:
         shape[-2:] = 1, 1
     out = np.empty((task.outputs or 1, *shape), task.dtype)
     with serial():
-        task.fill(window, arrays, out)
+        task.fill(window, task.layers(arrays), out)
     return out if task.outputs else out[0]
 
 
 def _reduce_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> Any:
     with serial():
-        return task.job(task.block(window, arrays, ()))
+        return task.job(task.block(window, task.layers(arrays), ()))
 
 
 def _given(task: _Task, first: Any) -> _Task:
@@ -88,28 +96,50 @@ def _lazy(
     chunks = stack.chunks
     for dim, depth in zip(stack.grid.dims, task.halo, strict=True):
         chunks[dim] = da.overlap.ensure_minimum_chunksize(depth, chunks[dim])
-    arrays = stack.lazy_arrays(chunks)
-    if any(task.halo):
-        arrays = [_overlap(array, task.halo, stack.grid.wraps) for array in arrays]
+    inputs = _inputs(stack, chunks, task.halo)
+    task = replace(task, order=tuple(np.argsort([k for own in inputs for k in own]).tolist()))
     index = {dim: f"d{k}" for k, dim in enumerate(stack.dims)}
     shared = dask.delayed(task, name=f"{name}-job-{tokenize(task)}", traverse=False)
     if after is not None:
         shared = dask.delayed(_given, pure=True)(shared, after)
     arguments: list[Any] = [shared, None]
     arguments += ArraySliceDep(tuple(chunks[dim] for dim in index)), tuple(index.values())
-    for array, variable in zip(arrays, stack.variables, strict=True):
-        arguments += array, tuple(index[dim] for dim in variable.dims)
+    for own, array in inputs.items():
+        arguments += array, tuple(index[dim] for dim in stack.variables[own[0]].dims)
     leading = {"output": task.outputs} if task.outputs else {}
     return da.blockwise(
         function,
         (*leading, *index.values()),
         *arguments,
-        name=f"{name}-{tokenize(shared.key, [array.name for array in arrays])}",
+        name=f"{name}-{tokenize(shared.key, [array.name for array in inputs.values()])}",
         new_axes=leading,
         adjust_chunks={index[dim]: 1 for dim in stack.grid.dims} if task.summary else None,
         align_arrays=False,
         meta=np.empty((0,) * (len(leading) + len(index)), task.dtype),
     )
+
+
+def _inputs(stack: Stack, chunks: dict[Hashable, tuple[int, ...]], halo: tuple[int, int]) -> dict[tuple[int, ...], Any]:
+    """Dask arrays, by the layers that they hold. Those of several layers have lists as chunks."""
+    arrays = stack.lazy_arrays(chunks)
+    if any(halo):
+        return {(k,): _overlap(array, halo, stack.grid.wraps) for k, array in enumerate(arrays)}
+    groups: dict[Any, list[int]] = defaultdict(list)
+    for k, variable in enumerate(stack.variables):
+        groups[k if reader_of(arrays[k]) is None else variable.dims].append(k)
+    return {tuple(own): _read_together([arrays[k] for k in own]) if own[1:] else arrays[own[0]] for own in groups.values()}
+
+
+def _read_all(readers: tuple[Any, ...], window: tuple[slice, ...]) -> list[Array]:
+    return [reader[window] for reader in readers]
+
+
+def _read_together(arrays: list[da.Array]) -> da.Array:
+    token, index = tokenize([array.name for array in arrays]), tuple(range(arrays[0].ndim))
+    readers = dask.delayed(tuple(map(reader_of, arrays)), name=f"readers-{token}", traverse=False)
+    window = ArraySliceDep(arrays[0].chunks)
+    options = {"name": f"read-{token}", "align_arrays": False, "meta": np.empty((0,) * len(index), object)}
+    return da.blockwise(_read_all, index, readers, None, window, index, **options)
 
 
 def _overlap(array: da.Array, halo: tuple[int, int], wraps: bool) -> da.Array:

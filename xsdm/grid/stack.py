@@ -183,7 +183,8 @@ class Stack:
         for variable in self.variables:
             own = tuple(chunks[dim] for dim in variable.dims)
             if variable.chunks is None:
-                arrays.append(da.from_array(variable.values, own))
+                # Hashing the values gives a lasting name, which only a lazy result needs.
+                arrays.append(da.from_array(variable.values, own, name=None if self.is_lazy else False))
             else:
                 arrays.append(
                     variable.data if variable.chunks == own else variable.data.rechunk(own)

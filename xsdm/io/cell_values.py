@@ -21,26 +21,31 @@ _ANGLE = re.compile(
 )
 
 
+def holds_text(column: pd.Series) -> bool:
+    return bool(pd.api.types.infer_dtype(column) == "string")
+
+
 def _is_missing(texts: pd.Series) -> pd.Series:
     return texts.isna() | texts.str.lower().isin(_MISSING)
 
 
 def typed(column: pd.Series, decimal: str) -> pd.Series:
     """Numbers if every cell is one; else the text as it stands, so that Namibia stays NA."""
-    pattern = _PLAIN_NUMBER.replace("MARK", re.escape(decimal))
-    for texts in column.iloc[:200], column:  # The first rows settle most columns.
-        missing = _is_missing(texts)
-        if not (missing | texts.str.fullmatch(pattern, na=False)).all():
+    if holds_text(column):
+        pattern = _PLAIN_NUMBER.replace("MARK", re.escape(decimal))
+        for texts in column.iloc[:200], column:  # The first rows settle most columns.
+            missing = _is_missing(texts)
+            if not (missing | texts.str.fullmatch(pattern, na=False)).all():
+                return column
+        if missing.all() and column.notna().any():
             return column
-    if missing.all() and column.notna().any():
-        return column
-    numbers = column.mask(missing).str.replace(decimal, ".", regex=False).astype(float)
-    is_whole = not missing.any() and not column.str.contains(r"[.,eE]").any()
-    return numbers.astype(np.int64) if is_whole else numbers
+        column = column.mask(missing).str.replace(decimal, ".", regex=False).astype(float)
+    is_whole = column.dtype == float and ((column % 1 == 0) & (column.abs() < 2**53)).all()
+    return column.astype(np.int64) if is_whole else column
 
 
 def uses_decimal_comma(column: pd.Series) -> bool:
-    return bool(column.str.contains(r"\d,\d", na=False).any())
+    return holds_text(column) and bool(column.str.contains(r"\d,\d", na=False).any())
 
 
 def coordinates(column: pd.Series, hemispheres: str, *, projected: bool) -> Array:

@@ -167,8 +167,9 @@ class _Reader:
         is_swd = list(table.columns[1:3]) == list(located)
         for name in table.columns.drop(list(located)):
             column = cell_values.typed(table[name], "," if comma else ".")
-            nodata = (column == _MAXENT_NODATA) & is_swd
-            table[name] = column.mask(nodata) if nodata.any() else column
+            if is_swd and pd.api.types.is_numeric_dtype(column):
+                column = column.mask(column == _MAXENT_NODATA)
+            table[name] = column
         return self._table(table)
 
     def _table(self, table: pd.DataFrame) -> gpd.GeoDataFrame:

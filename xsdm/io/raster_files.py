@@ -1,6 +1,7 @@
 """Lazy layers from one raster file."""
 
 import re
+import uuid
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from rasterio.windows import Window
 
 from xsdm.common.messages import require
 from xsdm.grid.grid import Axis, Grid, crs_text
+from xsdm.grid.readers import lazy_array
 from xsdm.grid.stack import Decoder, spatial_names
 from xsdm.io.locations import Location
 from xsdm.scorers.base import Array
@@ -116,9 +118,7 @@ def gdal_layers(location: Location, chunks: Any, nodata: dict[str | None, float]
             own = tuple(decoders[band - 1] for band in bands)
             reader = BandReader(files, bands, own, has_mask, (*leading, *grid.shape), dtype)
             name = f"read-{tokenize(str(location), version, bands, own, plane)}"
-            meta = np.empty((0,) * reader.ndim, dtype)
-            options = {"meta": meta, "fancy": False, "inline_array": True}
-            return da.from_array(reader, (*leading, *plane), name=name, **options)
+            return lazy_array(reader, (*leading, *plane), name)
 
         if file.count > 1 and file.interleaving == Interleaving.pixel:
             arrays = list(lazy(file.indexes, (file.count,)))  # One band costs as much as all.
@@ -168,7 +168,33 @@ def labelled_layers(source: Any, chunks: Any) -> Layers:
     blocks = stored.get(grid.y.dim, 1), stored.get(grid.x.dim, grid.x.size)
     sizes = {dim: stored.get(dim, 1) for dim in dataset.dims}
     sizes |= dict(zip(grid.dims, _chunks(chunks, grid, blocks), strict=True))
-    return dataset_layers(dataset.chunk(sizes, inline_array=True))
+    version = str(source), _root_keys(source) if isinstance(source, Location) else uuid.uuid4().hex
+    for name in names:
+        variable = dataset.variables[name]
+        own = tuple(sizes[dim] for dim in variable.dims)
+        key = f"read-{tokenize(version, name, own)}"
+        dataset[name] = variable.copy(deep=False, data=lazy_array(_VariableReader(variable), own, key))
+    return dataset_layers(dataset)
+
+
+def _root_keys(source: Location) -> list[str]:
+    """These change when a file or a store is written anew."""
+    paths = (source.path + root for root in ("", "/zarr.json", "/.zgroup"))
+    return [source.fs.ukey(path) for path in paths if source.fs.isfile(path)]
+
+
+@dataclass(frozen=True, eq=False)
+class _VariableReader:
+    """A variable that xarray has opened but not read."""
+
+    variable: xr.Variable
+
+    shape = property(lambda self: self.variable.shape)
+    ndim = property(lambda self: self.variable.ndim)
+    dtype = property(lambda self: self.variable.dtype)
+
+    def __getitem__(self, key: tuple[Any, ...]) -> Array:
+        return self.variable[key].values
 
 
 def dataset_layers(dataset: xr.Dataset) -> Layers:

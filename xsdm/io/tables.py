@@ -11,9 +11,13 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from xsdm.common.messages import listing, require
+from xsdm.io.cell_values import holds_text
 
 IsHeader = Callable[[Sequence[str]], bool]
 _HEADER_WITHIN = 100  # lines
+_HEAD_ROWS = 20_000
+_IDENTIFIER = r"0\d|\d{16}"  # A number would lose its leading zero, or its last digits.
+_NOTHING = "\x01"
 _SPARE = 1  # column, to catch rows that are longer than the header
 
 
@@ -33,7 +37,7 @@ def _no_header(first_rows: Sequence[Any]) -> ValueError:
 
 
 def read_delimited(text: str, is_header: IsHeader) -> pd.DataFrame:
-    """Every cell as text, indexed by its row in the file."""
+    """Numbers and text, indexed by their row in the file."""
     lines = re.split(r"\r\n|\r|\n", text[:2_000_000], maxsplit=_HEADER_WITHIN + 1)[:_HEADER_WITHIN]
     # Spaces come last, since any title has them.
     tries = [(n, s) for group in ("\t,;|", " ") for n in range(len(lines)) for s in group]
@@ -61,28 +65,32 @@ def _parse(body: bytes, header: list[str], separator: str, first_row: int) -> pd
         line.count(b"\t") == len(header) - 1 or not line.strip() for line in io.BytesIO(body)
     )
     width = len(header) + _SPARE
+    # A full-width first line stops pandas from taking surplus fields for an index.
+    body = separator.encode().join([_NOTHING.encode()] * width) + b"\n" + body
+    options = {
+        "sep": r"\s+" if separator == " " else separator,
+        "header": None,
+        "keep_default_na": False,
+        "na_values": ["", _NOTHING],
+        "skip_blank_lines": False,
+        "skipinitialspace": True,
+        "quoting": csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+    }
     try:
-        cells = pd.read_csv(
-            # A full-width first line stops pandas from taking surplus fields for an index.
-            io.BytesIO(separator.encode().join([b"_"] * width) + b"\n" + body),
-            sep=r"\s+" if separator == " " else separator,
-            header=None,
-            dtype=str,
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
-        ).iloc[1:]
+        head = pd.read_csv(io.BytesIO(body), dtype=str, nrows=_HEAD_ROWS, **options)
+        as_text = {k: str for k, column in head.items() if column.str.match(_IDENTIFIER, na=False).any()}
+        cells = pd.read_csv(io.BytesIO(body), dtype=as_text, low_memory=False, **options).iloc[1:]
     except pd.errors.ParserError as error:
         place = re.search(r"(line|row) (\d+)", str(error))
         row = int(place[2]) + first_row - (2 if place[1] == "line" else 1) if place else first_row
         raise (_stray_quote if "EOF" in str(error) else _too_long)(row) from None
     cells.index = pd.RangeIndex(first_row, first_row + len(cells))
-    if (surplus := cells.pop(width - 1).str.strip().fillna("") != "").any():
+    if (surplus := _tidy(cells.pop(width - 1)).notna()).any():
         raise _too_long(surplus.idxmax())
     if b'"' in body:
         for name, column in cells.items():
+            if not holds_text(column):
+                continue
             if literal:
                 cells[name] = _unquoted(column)
             else:
@@ -117,16 +125,23 @@ def _too_long(row: Any) -> ValueError:
     )
 
 
+def _tidy(column: pd.Series) -> pd.Series:
+    if not holds_text(column):
+        return column
+    stripped = column.str.strip()
+    return column if stripped.equals(column) and not (column == "").any() else stripped.mask(stripped == "")
+
+
 def _with_header(cells: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
     """Name the columns, and drop what is only layout: blank rows and repeats of the header."""
     columns: dict[str, pd.Series] = {}
     blank, repeated = np.ones((2, len(cells)), bool)
     for position, heading in enumerate(name.strip() for name in header):
-        column = cells.pop(position).str.strip()
-        column = column.mask(column == "")
-        blank &= column.isna().to_numpy()
-        if heading:
-            repeated &= (column == heading).to_numpy(bool, na_value=False)
+        column = _tidy(cells.pop(position))
+        if blank.any():
+            blank &= column.isna().to_numpy()
+        if heading and repeated.any():
+            repeated &= holds_text(column) and (column == heading).to_numpy(bool, na_value=False)
         if heading or column.notna().any():
             name = heading or f"column_{position + 1}"
             columns[f"{name}_{position + 1}" if name in columns else name] = column

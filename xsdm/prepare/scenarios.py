@@ -7,11 +7,12 @@ from itertools import product
 from typing import Any
 
 import dask.array as da
-import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from xsdm.common.messages import listing
 from xsdm.common.schema import as_names, check_present
+from xsdm.grid.readers import StackedReader, lazy_array, reader_of
 from xsdm.grid.stack import Stack
 from xsdm.io.locations import Location
 from xsdm.io.predictors import open_predictors
@@ -57,10 +58,8 @@ def stack_scenarios(
         if len({part.attrs.get("units") for part in parts} - {None}) > 1:
             raise ValueError(f"The scenarios give {name!r} in different units.")
         chunks = {dim: first.chunks[dim] for dim in parts[0].dims}
-        arrays = np.empty([len(each) for each in labels], object)
-        for at, part in zip(np.ndindex(arrays.shape), parts, strict=True):
-            arrays[at] = part.transpose(*chunks).chunk(chunks).data
-        layers[name] = (*names, *chunks), _nested_stack(arrays), parts[0].attrs
+        arrays = [part.transpose(*chunks).chunk(chunks).data for part in parts]
+        layers[name] = (*names, *chunks), _stacked(arrays, tuple(map(len, labels))), parts[0].attrs
     if static is not None:
         for name, layer in open_predictors(static).data_vars.items():
             if name not in layers:
@@ -68,8 +67,12 @@ def stack_scenarios(
     return xr.Dataset(layers, {**first.source.coords, **dict(zip(names, labels, strict=True))})
 
 
-def _nested_stack(arrays: Any) -> Any:
-    return da.stack([each if arrays.ndim == 1 else _nested_stack(each) for each in arrays])
+def _stacked(arrays: list[Any], leading: tuple[int, ...]) -> Any:
+    readers = tuple(map(reader_of, arrays))
+    if not all(readers):
+        return da.stack(arrays).reshape(*leading, *arrays[0].shape)
+    name = f"scenarios-{tokenize([array.name for array in arrays], leading)}"
+    return lazy_array(StackedReader(readers, leading), (*[1] * len(leading), *arrays[0].chunks), name)
 
 
 def open_scenarios(pattern: str, *, static: xr.Dataset | None = None, **options: Any) -> xr.Dataset:

@@ -1,0 +1,52 @@
+site_name: xsdm
+site_description: Species distribution modelling, native to xarray
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_section_style: list
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
+validation:
+  anchors: warn
+nav:
+  - Getting started: index.md
+  - Guide:
+      - Reading and preparing data: data.md
+      - Fitting and judging models: models.md
+      - Maps and scenarios: maps.md
+      - The two papers: papers.md
+      - Scaling up: scaling.md
+      - The command line: command-line.md
+  - Reference:
+      - Algorithms: algorithms.md
+      - Conventions: conventions.md
+      - Coming from dismo, biomod2 or elapid: coming-from.md
+      - The model file: model-file.md
+      - API: api.md
+      - Architecture: architecture.md
+  - Benchmarks:
+      - Running them: benchmarks/index.md
+      - Accuracy: benchmarks/accuracy.md
+      - Maps: benchmarks/maps.md
+      - Other shapes of input: benchmarks/shapes.md
+      - Fitting: benchmarks/fits.md
+      - Raster calls: benchmarks/rasters.md
+      - Table calls: benchmarks/tables.md
+      - Continental scale: benchmarks/scale.md
+      - Start-up: benchmarks/startup.md
