@@ -109,7 +109,8 @@ def paper(settings):
         their_seconds, (tried, *fitted) = r["fit"]
         row |= {"dismo, s": their_seconds, "Times faster": their_seconds / seconds}
         row["Results"] = (
-            f"{agreement(model.predict(X), fitted, correlation=0.95)}; dismo tried {tried:,.0f} trees"
+            f"{agreement(model.predict(X), fitted, correlation=0.95)}; dismo tried "
+            f"{tried:,.0f} trees"
         )
     yield row
     seconds, _ = timed(lambda: (explain.response_curves(model), explain.interactions(model)))

@@ -149,7 +149,10 @@ def write_page(path, method, tables):
         frame = pd.DataFrame(table).fillna("")
         body = [frame.columns, ["---"] * frame.shape[1], *frame.to_numpy()]
         lines += [f"## {heading}", "", *("| " + " | ".join(row) + " |" for row in body), ""]
-    machine = f"{os.cpu_count()} cores ({binding.get_host_cpu_name()}), Python {platform.python_version()}"
+    machine = (
+        f"{os.cpu_count()} cores ({binding.get_host_cpu_name()}), Python "
+        f"{platform.python_version()}"
+    )
     lines += [
         f"Written by `python -m benchmarks {path.stem}` on {datetime.date.today()}: {machine}.",
         "",

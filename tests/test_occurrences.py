@@ -70,7 +70,9 @@ SAVED_AS = {
     "r row names": CLEAN.set_axis(["1", "2", "3"]).to_csv(
         sep=" ", quoting=2, index_label=False, na_rep="NA"
     ),
-    "minus sign": CSV.replace("-", "−"),
+    "minus sign": CLEAN.to_csv(index=False, sep="\t").replace("-", "−"),
+    "no-break spaces": CSV.replace(" ", "\xa0"),
+    "a row of means": CSV + "Mean,,-37.5,-9.8,2.25\n",
     "dms": CLEAN.assign(
         lon=["65°24'W", "W 64 07 30", "17d4m48s E"], lat=["10°30′00″S", "3° 45,0' n", "-22:33:36"]
     ).to_csv(index=False),
@@ -155,6 +157,12 @@ def test_swd_identifiers_and_missing_coordinates(read):
     assert_close(records["bio1"], [np.nan, 20])
     assert records["voucher"].tolist() == ["007", "010"]
     assert records.geometry.isna().tolist() == [False, True]
+
+
+def test_thousands_separators_only_where_they_are_certain(read):
+    records = read("lon;lat;rain;depth\n1,5;2,5;1.200,5;1 250\n1,5;2,5;1.700;35\n")
+    assert records["rain"].tolist() == [1200.5, 1700]
+    assert records["depth"].tolist() == ["1 250", "35"]
 
 
 def test_projected_coordinates_with_their_crs(read):

@@ -119,7 +119,9 @@ def _lazy(
     )
 
 
-def _inputs(stack: Stack, chunks: dict[Hashable, tuple[int, ...]], halo: tuple[int, int]) -> dict[tuple[int, ...], Any]:
+def _inputs(
+    stack: Stack, chunks: dict[Hashable, tuple[int, ...]], halo: tuple[int, int]
+) -> dict[tuple[int, ...], Any]:
     """Dask arrays, by the layers that they hold. Those of several layers have lists as chunks."""
     arrays = stack.lazy_arrays(chunks)
     if any(halo):
@@ -127,7 +129,10 @@ def _inputs(stack: Stack, chunks: dict[Hashable, tuple[int, ...]], halo: tuple[i
     groups: dict[Any, list[int]] = defaultdict(list)
     for k, variable in enumerate(stack.variables):
         groups[k if reader_of(arrays[k]) is None else variable.dims].append(k)
-    return {tuple(own): _read_together([arrays[k] for k in own]) if own[1:] else arrays[own[0]] for own in groups.values()}
+    return {
+        tuple(own): _read_together([arrays[k] for k in own]) if own[1:] else arrays[own[0]]
+        for own in groups.values()
+    }
 
 
 def _read_all(readers: tuple[Any, ...], window: tuple[slice, ...]) -> list[Array]:
@@ -138,7 +143,11 @@ def _read_together(arrays: list[da.Array]) -> da.Array:
     token, index = tokenize([array.name for array in arrays]), tuple(range(arrays[0].ndim))
     readers = dask.delayed(tuple(map(reader_of, arrays)), name=f"readers-{token}", traverse=False)
     window = ArraySliceDep(arrays[0].chunks)
-    options = {"name": f"read-{token}", "align_arrays": False, "meta": np.empty((0,) * len(index), object)}
+    options = {
+        "name": f"read-{token}",
+        "align_arrays": False,
+        "meta": np.empty((0,) * len(index), object),
+    }
     return da.blockwise(_read_all, index, readers, None, window, index, **options)
 
 

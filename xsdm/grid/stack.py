@@ -184,7 +184,9 @@ class Stack:
             own = tuple(chunks[dim] for dim in variable.dims)
             if variable.chunks is None:
                 # Hashing the values gives a lasting name, which only a lazy result needs.
-                arrays.append(da.from_array(variable.values, own, name=None if self.is_lazy else False))
+                arrays.append(
+                    da.from_array(variable.values, own, name=None if self.is_lazy else False)
+                )
             else:
                 arrays.append(
                     variable.data if variable.chunks == own else variable.data.rechunk(own)

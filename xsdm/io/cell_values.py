@@ -33,13 +33,19 @@ def typed(column: pd.Series, decimal: str) -> pd.Series:
     """Numbers if every cell is one; else the text as it stands, so that Namibia stays NA."""
     if holds_text(column):
         pattern = _PLAIN_NUMBER.replace("MARK", re.escape(decimal))
+        group = "[ '\u202f" + ("." if decimal == "," else ",") + "]"
+        # One mark alone, as in 1,250, could be either kind. With decimals after it, it cannot.
+        grouped = rf"-?\d{{1,3}}(?:{group}\d{{3}})+"
+        if column.iloc[:200].str.fullmatch(rf"{grouped}[{decimal}]\d+", na=False).any():
+            pattern += rf"|{grouped}(?:[{decimal}]\d+)?"
         for texts in column.iloc[:200], column:  # The first rows settle most columns.
             missing = _is_missing(texts)
-            if not (missing | texts.str.fullmatch(pattern, na=False)).all():
+            if not (missing | texts.str.fullmatch(f"(?:{pattern})", na=False)).all():
                 return column
         if missing.all() and column.notna().any():
             return column
-        column = column.mask(missing).str.replace(decimal, ".", regex=False).astype(float)
+        column = column.mask(missing).str.replace(group, "", regex=True)
+        column = column.str.replace(decimal, ".", regex=False).astype(float)
     is_whole = column.dtype == float and ((column % 1 == 0) & (column.abs() < 2**53)).all()
     return column.astype(np.int64) if is_whole else column
 

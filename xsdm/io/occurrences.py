@@ -22,6 +22,7 @@ from xsdm.scorers.base import Array
 
 _VECTOR = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml")
 _WORKBOOK = (".xlsx", ".xlsm", ".xls", ".ods")
+_SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average", "median"}
 _MAXENT_NODATA = -9999
 
 
@@ -162,6 +163,14 @@ class _Reader:
 
     def _text(self, table: pd.DataFrame) -> gpd.GeoDataFrame:
         located = (self._columns(list(table.columns)) or ())[:2]
+        labels = [
+            row
+            for row, *cells in table.tail(5).itertuples()
+            if _SUMMARIES & set(map(plain_name, cells[:1]))
+        ]
+        if labels:
+            warn(f"Left out row {listing(labels)}, which is a total or a mean and not a record.")
+            table = table.drop(labels)
         comma = any(cell_values.uses_decimal_comma(table[name]) for name in located)
         # Maxent's layout: species, the two coordinates, then the predictors.
         is_swd = list(table.columns[1:3]) == list(located)

@@ -173,7 +173,9 @@ def labelled_layers(source: Any, chunks: Any) -> Layers:
         variable = dataset.variables[name]
         own = tuple(sizes[dim] for dim in variable.dims)
         key = f"read-{tokenize(version, name, own)}"
-        dataset[name] = variable.copy(deep=False, data=lazy_array(_VariableReader(variable), own, key))
+        dataset[name] = variable.copy(
+            deep=False, data=lazy_array(_VariableReader(variable), own, key)
+        )
     return dataset_layers(dataset)
 
 

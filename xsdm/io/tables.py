@@ -15,6 +15,7 @@ from xsdm.io.cell_values import holds_text
 
 IsHeader = Callable[[Sequence[str]], bool]
 _HEADER_WITHIN = 100  # lines
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_ROWS = 20_000
 _IDENTIFIER = r"0\d|\d{16}"  # A number would lose its leading zero, or its last digits.
 _NOTHING = "\x01"
@@ -22,10 +23,11 @@ _SPARE = 1  # column, to catch rows that are longer than the header
 
 
 def decode(data: bytes) -> str:
-    best = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if best is None:
+    # Strictest first: the library's own ranking takes UTF-8 with a few symbols for Windows-1252.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=9)
+    if not matches:
         raise ValueError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
-    return str(best)
+    return str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
 
 
 def _no_header(first_rows: Sequence[Any]) -> ValueError:
@@ -48,7 +50,7 @@ def read_delimited(text: str, is_header: IsHeader) -> pd.DataFrame:
     header, first = (_split(line, separator) for line in [*lines, ""][number : number + 2])
     if len(first) == len(header) + 1 and lines[number + 1].startswith(f'"1"{separator}'):
         header.insert(0, "")  # R's write.table gives its row names no heading.
-    data = text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = text.replace("\xa0", " ").encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     del text
     data = b"".join(data.split(b"\n", number + 1)[number + 1 :])
     return _parse(data, header, separator, number + 2)
@@ -78,7 +80,9 @@ def _parse(body: bytes, header: list[str], separator: str, first_row: int) -> pd
     }
     try:
         head = pd.read_csv(io.BytesIO(body), dtype=str, nrows=_HEAD_ROWS, **options)
-        as_text = {k: str for k, column in head.items() if column.str.match(_IDENTIFIER, na=False).any()}
+        as_text = {
+            k: str for k, column in head.items() if column.str.match(_IDENTIFIER, na=False).any()
+        }
         cells = pd.read_csv(io.BytesIO(body), dtype=as_text, low_memory=False, **options).iloc[1:]
     except pd.errors.ParserError as error:
         place = re.search(r"(line|row) (\d+)", str(error))
@@ -129,7 +133,11 @@ def _tidy(column: pd.Series) -> pd.Series:
     if not holds_text(column):
         return column
     stripped = column.str.strip()
-    return column if stripped.equals(column) and not (column == "").any() else stripped.mask(stripped == "")
+    return (
+        column
+        if stripped.equals(column) and not (column == "").any()
+        else stripped.mask(stripped == "")
+    )
 
 
 def _with_header(cells: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
@@ -156,7 +164,7 @@ def read_workbook(data: bytes, is_header: IsHeader, sheet: str | None) -> pd.Dat
     sheets = pd.read_excel(io.BytesIO(data), sheet_name=sheet and [sheet], **options)
     found = {}
     for name, cells in sheets.items():
-        cells.index += 1
+        cells = cells.replace("\xa0", " ", regex=True).set_axis(cells.index + 1)
         for row, *header in cells.head(_HEADER_WITHIN).fillna("").itertuples():
             if is_header(header):
                 found[name] = _with_header(cells.iloc[row:].copy(), header)

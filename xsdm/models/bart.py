@@ -74,4 +74,5 @@ class BART(Estimator):
 
 
 def lower_bart(model: Any) -> Forest:
-    return stochtree_forest(model.forest_container_mean.dump_json_string(), float(model.y_bar))
+    forests = model.forest_container_mean
+    return stochtree_forest(forests.dump_json_string(), forests.num_samples(), float(model.y_bar))

@@ -113,21 +113,22 @@ def sklearn_forest(trees: Sequence[Any], scale: float, offset: float = 0.0) -> F
     return Forest(**columns, offset=offset)
 
 
-def stochtree_forest(container_json: str, offset: float) -> Forest:
+def stochtree_forest(container_json: str, draws: int, offset: float) -> Forest:
     """One output for each posterior draw. All splits are numeric."""
-    container = json.loads(container_json)
-    draws = [container[f"forest_{k}"] for k in range(container["num_samples"])]
-    trees = [draw[f"tree_{k}"] for draw in draws for k in range(draw["num_trees"])]
+
+    def lists(name: str) -> list[str]:
+        # Parsing the rest of this JSON would take longer than the sampler ran.
+        return re.findall(rf'"{name}":\s*\[([^\]]*)', container_json)
 
     def column(name: str) -> Array:
-        return np.array([item for tree in trees for item in tree[name]])
+        return np.array(json.loads(f"[{','.join(lists(name))}]"))
 
     left = column("left")
     columns = _joined(
-        [len(tree["left"]) for tree in trees],
+        [nodes.count(",") + 1 for nodes in lists("left")],
         left=left,
         right=column("right"),
         input=column("split_index"),
         value=np.where(left < 0, column("leaf_value"), column("threshold")),
     )
-    return Forest(**columns, offset=offset, outputs=len(draws))
+    return Forest(**columns, offset=offset, outputs=draws)

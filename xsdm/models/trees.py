@@ -1,5 +1,6 @@
 """Random forests and single classification trees, grown by scikit-learn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -94,8 +95,14 @@ class CTA(Estimator):
 
     Pruning is by cost and complexity, judged by the Brier score over ``n_folds`` folds; at least
     one split stays. Classes are ordered by their share of presences.
+
+    Parameters
+    ----------
+    complexity
+        scikit-learn's ``ccp_alpha``, in place of the cross-validated ``complexity_``.
     """
 
+    complexity: float | None = None
     min_leaf: int = 5
     max_depth: int = 25
     n_folds: int = 5
@@ -103,33 +110,41 @@ class CTA(Estimator):
     draws: ClassVar = Draws(replicates=10, at_least=1000)
     max_rows: ClassVar = 20_000
 
+    def tuned_settings(self) -> dict[str, Any]:
+        return {"complexity": self.complexity_}
+
     def _learn(self, rows: Rows, seed: int) -> Lowered:
         check_positive("min_leaf", self.min_leaf)
         X, ordering = rows.ordered_by_response()
         leaf = max(min(self.min_leaf, len(rows) // 4), 1)
 
-        def grow(which: Any, alpha: float) -> Any:
+        def grow(which: Any, alpha: Any) -> Any:
             tree = DecisionTreeRegressor(
                 min_samples_leaf=leaf, max_depth=self.max_depth, ccp_alpha=alpha, random_state=seed
             )
             return tree.fit(X[which], rows.y[which], rows.weights[which])
 
-        path = grow(slice(None), 0).cost_complexity_pruning_path(X, rows.y, rows.weights).ccp_alphas
-        path = np.unique(np.maximum(path, 0))
-        alphas = np.sqrt(path[:-1] * path[1:])  # Within each step of the path but the bare root.
-        alphas = (
-            alphas[-np.unique(np.geomspace(1, len(alphas), 12).round().astype(int))]
-            if len(alphas)
-            else path
-        )
-        errors = np.zeros((len(alphas), len(rows)))
-        for train, test in rows.folds(self.n_folds, seed):
-            errors[:, test] = [
-                (grow(train, a).predict(X[test]) - rows.y[test]) ** 2 for a in alphas
-            ]
-        self.tree_ = grow(slice(None), alphas[_first_within_one_se(errors, rows.weights)])
+        self.complexity_ = self.complexity
+        if self.complexity is None:
+            self.complexity_ = _choose_complexity(grow, X, rows, rows.folds(self.n_folds, seed))
+        self.tree_ = grow(slice(None), self.complexity_)
         self.contributions_ = _contributions([self.tree_], self.schema_.names)
         return Lowered.linked("clip", ordering, sklearn_forest([self.tree_.tree_], 1))
+
+
+def _choose_complexity(
+    grow: Callable[..., Any], X: Array, rows: Rows, folds: list[tuple[Array, Array]]
+) -> float:
+    path = grow(slice(None), 0).cost_complexity_pruning_path(X, rows.y, rows.weights).ccp_alphas
+    path = np.unique(np.maximum(path, 0))
+    if len(path) == 1:
+        return 0.0
+    alphas = np.sqrt(path[:-1] * path[1:])  # Within each step of the path but the bare root.
+    alphas = alphas[-np.unique(np.geomspace(1, len(alphas), 12).round().astype(int))]
+    errors = np.zeros((len(alphas), len(rows)))
+    for train, test in folds:
+        errors[:, test] = [(grow(train, a).predict(X[test]) - rows.y[test]) ** 2 for a in alphas]
+    return float(alphas[_first_within_one_se(errors, rows.weights)])
 
 
 def _first_within_one_se(errors: Array, weights: Array) -> int:

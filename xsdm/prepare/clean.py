@@ -69,8 +69,10 @@ def clean(
         reasons.drop(impossible, "impossible coordinates")
     reasons.drop((places.x == 0) & (places.y == 0), "zero coordinates")
     if max_uncertainty_m is not None:
-        stated = _column(records, _UNCERTAINTY, "max_uncertainty_m").astype("string")
-        metres = pd.to_numeric(stated.str.replace(",", "."), errors="coerce").astype(float)
+        stated = _column(records, _UNCERTAINTY, "max_uncertainty_m")
+        metres = pd.to_numeric(stated, errors="coerce").astype(float)
+        if len(unread := stated[metres.isna() & stated.notna() & (stated != "NA")]):
+            raise ValueError(f"Column {stated.name!r} must hold metres, not {listing(unread, 3)}.")
         reasons.drop(metres.to_numpy() > max_uncertainty_m, "coordinate uncertainty")
     if years is not None:
         dates = _column(records, _DATES, "years").astype("string")

@@ -72,7 +72,9 @@ def _stacked(arrays: list[Any], leading: tuple[int, ...]) -> Any:
     if not all(readers):
         return da.stack(arrays).reshape(*leading, *arrays[0].shape)
     name = f"scenarios-{tokenize([array.name for array in arrays], leading)}"
-    return lazy_array(StackedReader(readers, leading), (*[1] * len(leading), *arrays[0].chunks), name)
+    return lazy_array(
+        StackedReader(readers, leading), (*[1] * len(leading), *arrays[0].chunks), name
+    )
 
 
 def open_scenarios(pattern: str, *, static: xr.Dataset | None = None, **options: Any) -> xr.Dataset:
