@@ -1,12 +1,11 @@
 site_name: xsdm
 site_description: Species distribution modelling, native to xarray
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false
 markdown_extensions:
   - tables
-  - pymdownx.highlight
+  - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
 plugins:
   - search

@@ -27,8 +27,8 @@ few <- draw(length(p))
 timed("bart dbarts", dbarts::bart(X[few, ], y[few], ntree = 100, keeptrees = TRUE, verbose = FALSE),
   function(m) colMeans(predict(m, X[1:2000, ])))
 some <- draw(1000); ws <- ifelse(y[some] == 1, 1, length(p) / 1000)
-timed("brt gbm.step", gbm.step(d[some, ], 1:7, 8, tree.complexity = 5, learning.rate = 0.025, n.trees = 15,
-  bag.fraction = 0.5, site.weights = ws, silent = TRUE, plot.main = FALSE),
+timed("brt gbm.step", gbm.step(d[some, ], 1:7, 8, tree.complexity = 5, learning.rate = 0.025,
+  n.trees = 15, bag.fraction = 0.5, site.weights = ws, silent = TRUE, plot.main = FALSE),
   function(m) predict(m, X, n.trees = m$gbm.call$best.trees, type = "response"))
 """
 
@@ -96,9 +96,12 @@ def paper(settings):
     )
     r = settings.r(
         """suppressMessages(library(dismo)); set.seed(1)
-        m <- timed("fit", gbm.step(d, 1:22, 23, tree.complexity = 5, learning.rate = 0.001, bag.fraction = 0.5,
-          silent = TRUE, plot.main = FALSE), function(m) c(max(m$trees.fitted), m$fitted))
-        timed("explain", {gbm.interactions(m); lapply(1:22, function(k) plot(m, k, return.grid = TRUE))}, nothing)""",
+        m <- timed("fit", gbm.step(d, 1:22, 23, tree.complexity = 5, learning.rate = 0.001,
+          bag.fraction = 0.5, silent = TRUE, plot.main = FALSE),
+          function(m) c(max(m$trees.fitted), m$fitted))
+        timed("explain", {
+          gbm.interactions(m); lapply(1:22, function(k) plot(m, k, return.grid = TRUE))
+        }, nothing)""",
         d=X.assign(y=y),
     )
     row = {

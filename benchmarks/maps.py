@@ -113,7 +113,8 @@ def envelopes(settings, env, X, y):
         """suppressMessages(library(dismo))
         m <- bioclim(presences); timed("bioclim", predict(m, cells))
         m <- domain(presences); timed("domain", predict(m, few))
-        m <- mahal(presences); timed("mahal", predict(m, few), function(v) pchisq(1 - v, 7, lower.tail = FALSE))""",
+        m <- mahal(presences)
+        timed("mahal", predict(m, few), function(v) pchisq(1 - v, 7, lower.tail = FALSE))""",
         presences=presences,
         few=cells(env, 8192),
         cells=table,

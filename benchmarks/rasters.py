@@ -29,14 +29,16 @@ timed("clean", {v <- extract(r, xy); xy[complete.cases(v) & !duplicated(xy), ]},
 timed("thin by cell", xy[!duplicated(cellFromXY(r, xy)), ], nrow)
 timed("mask: buffer", mask(allNA(r) | anyNA(r), aggregate(buffer(few, 5e4))), nothing)
 timed("mask: polygon", mask(anyNA(r), as.polygons(e * 0.6, crs = crs(r))), nothing)
-if (ncell(r) < 2e6) timed("mask: patches", patches(first > global(first, mean, na.rm = TRUE)[[1]], 8, zeroAsNA = TRUE), nothing)
+middle <- global(first, mean, na.rm = TRUE)[[1]]
+if (ncell(r) < 2e6) timed("mask: patches", patches(first > middle, 8, zeroAsNA = TRUE), nothing)
 if (ncell(r) < 2e6) timed("background", spatSample(r, 5000, na.rm = TRUE, xy = TRUE), nothing)
 if (ncell(r) < 2e6) timed("pca", princomp(numeric, cor = TRUE), function(p) p$sdev[1]^2)
 pca <- princomp(na.omit(spatSample(numeric, 5000, "regular")), cor = TRUE)
 timed("transform", predict(numeric, pca, index = 1:3), nothing)
 timed("terrain", terrain(first, c("slope", "aspect")), nothing)
 timed("area", expanse(classify(first, 5), unit = "km", byValue = TRUE), nothing)
-timed("resample", resample(first, rast(e, nrows = nrow(r) %/% 3, ncols = ncol(r) %/% 3, crs = crs(r)), "average"), nothing)
+coarse <- rast(e, nrows = nrow(r) %/% 3, ncols = ncol(r) %/% 3, crs = crs(r))
+timed("resample", resample(first, coarse, "average"), nothing)
 timed("write GeoTIFF", writeRaster(first, "out.tif", filetype = "COG", overwrite = TRUE), nothing)
 """
 
@@ -53,7 +55,7 @@ def inputs(settings):
 
 
 def calls(env, records, model, pca, scratch):
-    """Each call, run to its end. Those that terra also checks return the same numbers as it does."""
+    """Each call, run to its end. Those that return numbers are compared with terra."""
     first = next(iter(env))
     west, south, east, north = env.rio.bounds()
     box = shapely.affinity.scale(shapely.box(west, south, east, north), 0.6, 0.6)

@@ -1,6 +1,7 @@
 """Inputs and independent answers that several test modules use."""
 
 import json
+import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -81,3 +82,13 @@ def nothing_computed():
 
     with dask.config.set(scheduler=refuse):
         yield
+
+
+def peak_bytes(action):
+    tracemalloc.start()
+    try:
+        with dask.config.set(scheduler="synchronous"):
+            action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -40,6 +40,17 @@ def test_every_raster_operation_on_process_workers(client, env, model, presences
         )
 
 
+@pytest.mark.parametrize("name", ["m.tif", "m.nc"])
+def test_files_are_written_from_process_workers(client, env, model, tmp_path, name):
+    xsdm.write(env.chunk(30).sdm.predict(model), tmp_path / name)
+    assert_close(xsdm.open_predictors(tmp_path / name).to_dataarray()[0], env.sdm.predict(model), 0)
+
+
+def test_a_warning_on_a_worker_reaches_the_client(client, env, model):
+    with pytest.warns(xsdm.SDMWarning, match="'temperature' may be in other units"):
+        env.assign(temperature=env["temperature"] + 273).chunk(60).sdm.predict(model).compute()
+
+
 def test_species_are_fitted_on_the_cluster(client, env):
     records, _ = xsdm.datasets.virtual_community(env, 3, 30)
     options = {"model": quick("rf"), "by": "species", "cv": None, "random_state": 0}

@@ -1,5 +1,7 @@
 """Each kernel against NumPy, SciPy or the library that fitted it."""
 
+import pickle
+
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
@@ -227,6 +229,14 @@ def test_patches_visit_every_cell_once(seed, height, width):
     assert Nearest(sites, False).gains_from_neighbours
     score_into(Nearest(sites, False), [layer], out)
     assert_close(out[0], np.abs(layer[..., None] - sites[:, 0]).min(axis=-1))
+
+
+def test_a_pickled_forest_leaves_this_processors_tables_behind():
+    _, X, y = problem(0)
+    scorer = lower(RandomForestClassifier(3).fit(X, y))
+    before = pickle.dumps(scorer)
+    assert_close(score_rows(scorer, X), score_rows(pickle.loads(before), X), 0)
+    assert pickle.dumps(scorer) == before
 
 
 def test_inconsistent_arrays_raise_and_never_reach_a_kernel():

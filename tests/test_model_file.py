@@ -30,7 +30,7 @@ def test_a_loaded_model_does_all_that_it_did(env, each_model, tmp_path):
     assert (repr(loaded), loaded.provenance) == (repr(each_model), each_model.provenance)
 
 
-@pytest.mark.parametrize("name", [*xsdm.models.ALGORITHMS, "ensemble"])
+@pytest.mark.parametrize("name", [*xsdm.models.ALGORITHMS, "ensemble", "community"])
 def test_version_1_files_still_predict_as_they_did(query, name):
     """These files are never regenerated: users hold files just like them."""
     loaded, expected = (

@@ -100,6 +100,12 @@ def test_netcdf_and_zarr_with_lon_lat_and_packing(tmp_path, suffix):
     assert_close(env["heat"], source["heat"].where(source["heat"] != 23.5))
 
 
+def test_netcdf_files_without_a_variable_name_take_their_stems(tmp_path):
+    for name in "heat", "rain":
+        raster({"Band1": VALUES}).to_netcdf(tmp_path / f"{name}.nc")
+    assert list(xsdm.open_predictors(tmp_path)) == ["heat", "rain"]
+
+
 def test_rounding_flips_and_crs_spellings_are_one_grid(tmp_path):
     save(tmp_path / "a.tif")
     save(tmp_path / "b.tif", west=10 + 4e-14, crs="+proj=longlat +datum=WGS84 +towgs84=0,0,0")
@@ -187,6 +193,20 @@ def test_scenarios_from_a_pattern(tmp_path):
         xsdm.open_scenarios(f"{tmp_path}/{{gcm}}_{{pathway}}/*.tif")
     with pytest.raises(ValueError, match="Missing predictor 'soil' in scenario 'b'"):
         xsdm.stack_scenarios({"a": static, "b": static[["bio1"]]})
+
+
+def test_layers_read_together_keep_their_order_and_respect_persist(env, model, tmp_path):
+    xsdm.write(env, tmp_path / "env.zarr")
+    stored, expected = xsdm.open_predictors(tmp_path / "env.zarr"), env.sdm.predict(model)
+    assert list(stored) == sorted(env)
+    future = xsdm.stack_scenarios(
+        dict.fromkeys("ab", stored[["soil", "temperature"]]), static=stored
+    )
+    assert_close(future.assign(rainfall=env["rainfall"]).sdm.predict(model), [expected] * 2, 0)
+    assert_close(future["soil"][1, ::-2, 60], env["soil"][::-2, 60])
+    persisted = stored.persist()
+    shutil.rmtree(tmp_path / "env.zarr")
+    assert_close(persisted.sdm.predict(model), expected, 0)
 
 
 def test_the_virtual_landscape_is_lazy_seeded_and_free_of_seams(env):

@@ -2,14 +2,15 @@ import csv
 import re
 from html.parser import HTMLParser
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close
-from test_user_cases import peak_bytes
+from helpers import assert_close, peak_bytes
 
 import xsdm
 from xsdm.io.spreadsheet import write_csv
+from xsdm.report.style import style
 
 HOSTILE = "<script>alert(1)</script> $\\oops$ {{ 7 * 7 }}"
 
@@ -52,6 +53,15 @@ def test_model_plots(env, model):
         "gain",
     ]
     assert plot.interaction("soil", "rainfall").get_ylabel() == "rainfall (mm)"
+
+
+def test_plots_leave_matplotlibs_settings_as_they_were_meant_to_be():
+    """A notebook turns interactive mode on while its first figure is made."""
+    with mpl.rc_context({"interactive": False}):
+        with style():
+            mpl.interactive(True)
+        assert mpl.is_interactive()
+        assert mpl.rcParams["text.parse_math"]
 
 
 class Page(HTMLParser):

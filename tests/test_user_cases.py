@@ -1,26 +1,14 @@
 """Faults that users of other packages have met, each with the right result."""
 
-import tracemalloc
-
 import dask
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import assert_close, coordinates, points, quick, raster
+from helpers import assert_close, coordinates, peak_bytes, points, quick, raster
 
 import xsdm
 from xsdm.evaluation import SpatialBlocks, boyce_curve
-
-
-def peak_bytes(action):
-    tracemalloc.start()
-    try:
-        with dask.config.set(scheduler="synchronous"):
-            action()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_memory_does_not_grow_with_the_grid(env, presences, background, tmp_path):

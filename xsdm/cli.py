@@ -1,4 +1,4 @@
-"""The command line. It parses arguments and forwards them to ``xsdm.studies.workflow``."""
+"""The command line. It parses arguments and forwards them."""
 
 import argparse
 import sys
@@ -175,25 +175,21 @@ def _scheduler(name: str) -> AbstractContextManager[Any]:
 
 
 def _dispatch(args: argparse.Namespace) -> None:
-    from xsdm.studies import workflow
-
     given = vars(args)
-    rasters = {
+    rasters: dict[str, Any] = {
         "crs": given.get("raster_crs"),
         "like": given.get("like"),
         "nodata": given.get("nodata"),
     }
     if args.command == "predict":
-        workflow.project_files(
-            args.model,
-            args.predictors,
-            args.out,
-            rasters,
-            clamp=args.clamp,
-            overwrite=args.overwrite,
-        )
+        from xsdm.project.files import predict_files
+
+        flags = {"clamp": args.clamp, "overwrite": args.overwrite}
+        predict_files(args.model, args.predictors, args.out, **flags, **rasters)
         print(f"Wrote {args.out}")
         return
+    from xsdm.studies import workflow
+
     job = workflow.Job(**{f.name: given[f.name] for f in fields(workflow.Job) if f.name in given})
     if args.command == "demo":
         workflow.demo(job, print)

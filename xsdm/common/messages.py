@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import inspect
+import sys
 import warnings
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -20,7 +21,8 @@ def warn(message: str) -> None:
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, SDMWarning, stacklevel=level)
+    # On a cluster's worker, distributed also passes the warning on to the client.
+    sys.modules.get("distributed", warnings).warn(message, SDMWarning, stacklevel=level)
 
 
 def listing(items: Iterable[Any], most: int = 20) -> str:

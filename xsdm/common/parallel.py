@@ -124,12 +124,11 @@ def compute(collections: list[Any], label: str) -> list[Any]:
 
 
 def _compute_locally(collections: list[Any], label: str) -> list[Any]:
-    from dask.callbacks import Callback
-
     with progress(label, 0) as bar:
 
         def start(graph: Any, state: dict[str, Any]) -> None:
             bar.total = len(state["ready"]) + len(state["waiting"])
 
-        with Callback(start_state=start, posttask=lambda *task: bar.update()):
-            return list(dask.compute(*collections))
+        # Passed, not registered: dask's list of active callbacks is shared between threads.
+        callbacks = [(None, start, None, lambda *task: bar.update(), None)]
+        return list(dask.compute(*collections, callbacks=callbacks))

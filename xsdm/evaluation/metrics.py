@@ -61,12 +61,15 @@ def deviance(
     return float(total / (weights.sum() if per == "weight" else len(y)))
 
 
+def null_deviance(observed: Any, sample_weight: Any = None) -> float:
+    """That of predicting the prevalence everywhere."""
+    prevalence = np.average(observed, weights=sample_weight)
+    return deviance([1, 0], [prevalence] * 2, [prevalence, 1 - prevalence])
+
+
 def deviance_explained(observed: Any, predicted: Any, sample_weight: Any = None) -> float:
     """The share of the deviance of a constant prediction that the model removes."""
-    null = np.full(len(observed), np.average(observed, weights=sample_weight))
-    return 1 - deviance(observed, predicted, sample_weight) / deviance(
-        observed, null, sample_weight
-    )
+    return 1 - deviance(observed, predicted, sample_weight) / null_deviance(observed, sample_weight)
 
 
 def calibration_bins(y: Array, p: Array) -> pd.DataFrame:
@@ -118,7 +121,8 @@ def evaluate(
     gaps = (bins["observed"] - bins["predicted"]).abs().to_numpy()
     weighted_gaps = gaps * bins["share"].to_numpy()
     precision, f1 = _ratio(tp, tp + fp), 2 * tp / (2 * tp + fp + fn)
-    per_row = deviance(y, p, sample_weight, per="row")
+    per_weight = deviance(y, p, sample_weight)
+    per_row = per_weight * (1 if sample_weight is None else np.mean(sample_weight))
     return pd.Series(
         {
             "auc": auc(y, p),
@@ -136,10 +140,10 @@ def evaluate(
             "bias": error.mean(),
             "ece": weighted_gaps.sum(),
             "mce": (weighted_gaps if convention == "r" else gaps).max(),
-            "deviance": deviance(y, p, sample_weight),
+            "deviance": per_weight,
             "deviance_mean": per_row,
             "deviance_sum": per_row * n,
-            "deviance_explained": deviance_explained(y, p, sample_weight),
+            "deviance_explained": 1 - per_weight / null_deviance(y, sample_weight),
             "accuracy": (tp + tn) / n,
             "balanced_accuracy": (counts.tss + 1) / 2,
             "kappa": counts.kappa,

@@ -180,9 +180,9 @@ def _check_values(data: TrainingData) -> None:
             rest = column[known & (column != code)]
             if len(rest) and np.abs(rest - code).min() > min(2 * np.ptp(rest), abs(code) / 2):
                 raise ValueError(
-                    f"Predictor {name!r} holds {code:.0f}, far from its other values. "
-                    "If that means "
-                    f"'missing', pass nodata={code:.0f} to open_predictors, or replace it with NaN."
+                    f"Predictor {name!r} holds {code:.0f}, far from its other values. If that "
+                    f"means 'missing', pass nodata={code:.0f} to open_predictors, or replace it "
+                    "with NaN."
                 )
         ones, zeros = (np.unique(column[known & rows]) for rows in (data.y, ~data.y))
         if (
@@ -193,7 +193,6 @@ def _check_values(data: TrainingData) -> None:
             and len(data.schema.names) > 1
         ):
             raise ValueError(
-                f"Column {listing([name])} is the response itself: it has one value at "
-                "presences and "
-                "another elsewhere. Name the real predictors with predictors=[...]."
+                f"Column {listing([name])} is the response itself: it has one value at presences "
+                "and another elsewhere. Name the real predictors with predictors=[...]."
             )

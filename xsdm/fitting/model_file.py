@@ -57,10 +57,9 @@ def save(model: Model, path: PathLike, *, overwrite: bool, storage_options: Stor
     scorer = model.scorer.to_plain(arrays)
     if not _kinds(scorer) <= set(Scorer.kinds):
         raise ValueError(
-            f"This {model.name} model predicts through its own code, which a model file "
-            "never holds. "
-            "Fit one of xsdm's algorithms, LightGBM or a scikit-learn forest; or pickle the model, "
-            "accepting that it may not load in other versions."
+            f"This {model.name} model predicts through its own code, which a model file never "
+            "holds. Fit one of xsdm's algorithms, LightGBM or a scikit-learn forest; or pickle "
+            "the model, accepting that it may not load in other versions."
         )
     with staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged:
         validation = model.validation

@@ -14,7 +14,7 @@ from xsdm.scorers.base import Array
 
 
 def lazy_array(reader: Any, chunks: Any, name: str) -> da.Array:
-    """``reader`` has ``shape``, ``dtype`` and ``ndim``, and gives an array for a tuple of slices."""
+    """``reader`` has ``shape``, ``dtype`` and ``ndim``, and can be sliced."""
     meta = np.empty((0,) * reader.ndim, reader.dtype)
     array = da.from_array(reader, chunks, name=name, meta=meta, fancy=False, inline_array=True)
     # On the graph's layer, so that any operation on the array, even persisting it, drops the mark.

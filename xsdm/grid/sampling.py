@@ -61,7 +61,8 @@ def sample(raster: Raster, points: Any) -> gpd.GeoDataFrame:
     -------
     GeoDataFrame
         The same rows in the same order, plus a column per layer; NaN off the grid. A point on
-        a cell's edge takes the cell to its east or south.
+        a cell's edge takes the cell to its east or south. A column that has a layer's name is
+        replaced.
     """
     if isinstance(raster, xr.DataArray) and raster.name is None:
         raster = raster.rename("value")

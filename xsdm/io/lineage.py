@@ -51,7 +51,7 @@ def store_location(store: Any) -> Location | None:
         return Location.of(store.root)
     if isinstance(store, FsspecStore):
         fs = getattr(store.fs, "sync_fs", store.fs)
-        if fs.async_impl:
+        if getattr(fs, "asynchronous", False):
             fs = type(fs)(**{**fs.storage_options, "asynchronous": False})
         return Location(fs, fs._strip_protocol(store.path))
     return None
@@ -106,10 +106,8 @@ class Lineage:
     def _add_path(self, text: str) -> None:
         if "://" in text and len(text) < 4096 and '"' not in text:
             self.is_complete = False
-        elif ("." in text or os.sep in text) and os.path.isfile(text):
+        elif text.endswith(".zarr") or (("." in text or os.sep in text) and os.path.isfile(text)):
             self._add(Location.of(text))
-        elif text.endswith(".zarr"):
-            self.roots.add(Location.of(text).identity)
 
     def inspect(self, item: Any) -> bool:
         """Note what the item reads, and say whether its parts can be passed over."""

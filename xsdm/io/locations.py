@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 import fsspec
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from fsspec.implementations.local import LocalFileSystem
 
 from xsdm.common.messages import require
@@ -76,8 +77,9 @@ class Location:
 
         if self.is_local:
             return LocalStore(self.path, read_only=read_only)
-        options = {**self.fs.storage_options, "use_listings_cache": False}
-        return FsspecStore.from_url(self.fs.unstrip_protocol(self.path), options, read_only)
+        # A synchronous file system closes its sessions at exit; an asynchronous one does not.
+        fs = type(self.fs)(**{**self.fs.storage_options, "use_listings_cache": False})
+        return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), read_only, self.path)
 
 
 def refuse_existing(target: object) -> FileExistsError:

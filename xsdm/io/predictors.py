@@ -1,7 +1,6 @@
 """``open_predictors``: from files to one lazy Dataset on one grid."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -130,7 +129,7 @@ def _expand(location: Location) -> list[Location]:
     ]
     if not files:
         raise FileNotFoundError(f"No raster file matches {str(location)!r}.")
-    return sorted(files, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(12), each.path))
+    return sorted(files, key=lambda each: raster_files.natural_order(each.path))
 
 
 def _decoded(layer: xr.DataArray, nodata: float | None) -> xr.DataArray:

@@ -23,6 +23,7 @@ from xsdm.scorers.tiles import LARGEST_VALUE
 
 Layers = list[tuple[str, xr.DataArray]]
 _CHUNK_SIDE = 1024
+_NAMELESS = ("Band1", "band_data", "layer", "__xarray_dataarray_variable__")
 _PUBLISHED_NAMES = [
     (r"chelsa_bio10_0?(\d+)(?:_land)?", r"bio\1"),  # Version 1.2 puts the number last.
     (r"(?:wc2|chelsa).*?_bio_?(?:\d+(?:\.\d+)?[ms]_)?0?(\d\d?)(?:_.*)?", r"bio\1"),
@@ -39,10 +40,15 @@ def short_name(name: str) -> str:
     return name
 
 
+def natural_order(name: object) -> str:
+    """Sorts ``bio2`` before ``bio10``."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), str(name))
+
+
 def default_chunks(shape: tuple[int, ...], stored: tuple[int, ...]) -> tuple[int, int]:
     """About a million cells, in whole stored blocks so that none is decoded twice."""
     width = min(shape[1], stored[1] * max(round(_CHUNK_SIDE / stored[1]), 1))
-    height = stored[0] * max(round(_CHUNK_SIDE**2 / width / stored[0]), 1)
+    height = stored[0] * max(round(_CHUNK_SIDE**2 / width / stored[0] - 0.25), 1)
     return min(shape[0], height), width
 
 
@@ -162,6 +168,8 @@ def labelled_layers(source: Any, chunks: Any) -> Layers:
     else:
         store = source.zarr_store(read_only=True) if isinstance(source, Location) else source
         dataset = xr.open_dataset(store, engine="zarr", consolidated=False, **options)
+        # A store lists its arrays in no fixed order, and a fit depends on the order.
+        dataset = dataset[sorted(dataset.data_vars, key=natural_order)]
     grid = Grid.of(dataset)
     names = spatial_names(dataset, grid)
     stored = dataset[names[0]].encoding.get("preferred_chunks", {}) if names else {}
@@ -173,9 +181,10 @@ def labelled_layers(source: Any, chunks: Any) -> Layers:
         variable = dataset.variables[name]
         own = tuple(sizes[dim] for dim in variable.dims)
         key = f"read-{tokenize(version, name, own)}"
-        dataset[name] = variable.copy(
-            deep=False, data=lazy_array(_VariableReader(variable), own, key)
-        )
+        data: Any = lazy_array(_VariableReader(variable.drop_encoding()), own, key)
+        dataset[name] = variable.copy(deep=False, data=data)
+    if isinstance(source, Location) and len(names) == 1 and names[0] in _NAMELESS:
+        dataset = dataset.rename({names[0]: source.name.stem})
     return dataset_layers(dataset)
 
 

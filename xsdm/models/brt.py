@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
-from xsdm.evaluation.metrics import deviance
+from xsdm.evaluation.metrics import deviance, null_deviance
 from xsdm.models.base import Draws, Estimator, Lowered
 from xsdm.models.lower_trees import lightgbm_forest
 from xsdm.models.rows import Rows
@@ -178,7 +178,7 @@ class BRT(Estimator):
                 links[fold] = links[fold] + more
             return deviance(test.y, expit(links[fold]), test.weights)
 
-        null = deviance(rows.y, np.full(len(rows), rows.prevalence), rows.weights)
+        null = null_deviance(rows.y, rows.weights)
         curve, losses, held_out = [], list[float](), np.empty(len(rows))
         while not has_converged(losses, null) and (len(losses) + 1) * step <= self.max_trees:
             curve.append(map_threads(grow, range(len(folds))))

@@ -174,8 +174,7 @@ def lower_by_name(
     if len(names) != size:
         raise ValueError(
             "Predictors match by name, and the order of layers is not reliable. Name the "
-            "estimator's "
-            f"{size} inputs in order with predictors=[...], or fit it to a DataFrame."
+            f"estimator's {size} inputs in order with predictors=[...], or fit it to a DataFrame."
         )
     if isinstance(estimator, Estimator):
         renamed = dict(zip(estimator.schema_.names, names, strict=True))

@@ -59,9 +59,8 @@ def _months(monthly: xr.Dataset, name: str) -> list[xr.DataArray]:
     numbered = {int(m[1]): key for key in monthly.data_vars if (m := pattern.fullmatch(str(key)))}
     if sorted(numbered) != list(range(1, 13)):
         raise ValueError(
-            f"Found no 12 months of {name!r} among {listing(monthly.data_vars)}. For a "
-            "time series, "
-            "average it first with .groupby('time.month').mean()."
+            f"Found no 12 months of {name!r} among {listing(monthly.data_vars)}. For a time "
+            "series, average it first with .groupby('time.month').mean()."
         )
     return [monthly[numbered[month]] for month in range(1, 13)]
 

@@ -32,9 +32,8 @@ def cautions(model: Model) -> list[str]:
             )
     if not data.has_absences:
         found.append(
-            "There are no true absences. Suitability ranks places; it is not the "
-            "probability that the "
-            "species is there, and it reflects where people looked as well as where the "
+            "There are no true absences. Suitability ranks places; it is not the probability that "
+            "the species is there, and it reflects where people looked as well as where the "
             "species lives."
         )
     return found

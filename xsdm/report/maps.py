@@ -119,7 +119,11 @@ def plot_map(
         6.4 if count == 1 else 3.2,
         np.clip(stretch * grid.y.span / grid.x.span, 0.4, 1.25),
     )
-    columns = shape[-1] if len(shape) > 1 and shape[-1] <= 6 else 2 if count == 4 else 3
+    columns = (
+        shape[-1]
+        if len(shape) > 1 and shape[-1] <= 6
+        else math.ceil(math.sqrt(count)) + (count == 3)
+    )
     size = width, 0.82 * width * tallness + 0.5
     axes = (
         [ax]

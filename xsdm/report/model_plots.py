@@ -123,6 +123,8 @@ class ModelPlots:
             axis.set_label_text(_label(self._model, name))
             if is_class:
                 axis.set_ticks(places[-1], _class_names(surface[name].values))
+            else:
+                axis.get_major_locator().set_params(nbins=4)
         ax.plot_surface(*np.meshgrid(*places, indexing="ij"), surface.values, cmap="viridis")
         ax.set_zlabel("Suitability")
         ax.set_box_aspect(None, zoom=0.88)

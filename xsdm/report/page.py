@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jinja2
-import matplotlib as mpl
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -22,7 +21,7 @@ from xsdm.project.novelty import novelty
 from xsdm.project.predict import predict, uncertainty
 from xsdm.report.findings import cautions, odmap
 from xsdm.report.maps import plot_map
-from xsdm.report.style import SETTINGS
+from xsdm.report.style import style
 from xsdm.scorers.tiles import LARGEST_VALUE
 
 _MEANINGS = {
@@ -54,7 +53,7 @@ def _picture(
     draw: Callable[[Figure], Any], caption: str, size: tuple[float, float] = (5, 4.4)
 ) -> _Picture:
     figure, buffer = Figure(figsize=size, layout="constrained"), io.BytesIO()
-    with mpl.rc_context(SETTINGS):
+    with style():
         draw(figure)
     figure.savefig(buffer, format="png", dpi=120, bbox_inches="tight", metadata={"Software": None})
     return _Picture(base64.b64encode(buffer.getvalue()).decode(), caption)

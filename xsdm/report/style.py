@@ -1,7 +1,8 @@
 """What all the plots share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -18,7 +19,7 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = PALETTE = (
 GREY = "#DDDDDD"
 MARKERS = "os^Dv<>PX*hpd"
 
-SETTINGS: Any = {
+_SETTINGS: Any = {
     "text.parse_math": False,  # A dollar in a user's name is a dollar.
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -28,10 +29,21 @@ SETTINGS: Any = {
 }
 
 
+@contextmanager
+def style() -> Iterator[None]:
+    """Not ``rc_context``, which would also undo what a notebook sets up with its first figure."""
+    before: Any = {key: mpl.rcParams[key] for key in _SETTINGS}
+    mpl.rcParams.update(_SETTINGS)
+    try:
+        yield
+    finally:
+        mpl.rcParams.update(before)
+
+
 def styled(draw: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
     @wraps(draw)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        with mpl.rc_context(SETTINGS):
+        with style():
             axes = draw(*args, **kwargs)
             for ax in np.ravel(axes):  # Ticks are otherwise made later, under other settings.
                 ax.get_xticklabels(), ax.get_yticklabels()

@@ -62,6 +62,10 @@ class Scorer:
             hashed.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         return hashed.hexdigest()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the fields: tables derived for this processor would be wrong on another."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
     def __dask_tokenize__(self) -> str:
         return self.digest
 

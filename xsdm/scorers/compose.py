@@ -42,7 +42,7 @@ def chain(*steps: Scorer | None) -> Scorer:
 
 
 @dataclass(frozen=True, eq=False)
-class Stacked(Scorer):
+class Stacked(Scorer, storable=False):
     """The outputs of all the parts, one below the other."""
 
     parts: tuple[Scorer, ...]
@@ -120,7 +120,7 @@ class Draws(Scorer):
 
 
 @dataclass(frozen=True, eq=False)
-class Spread(Scorer):
+class Spread(Scorer, storable=False):
     """Another scorer's standard deviation, as a score."""
 
     scorer: Scorer

@@ -170,7 +170,7 @@ def _add_from_registers(program: Program, trees: range, words: Array, totals: Ar
 
 
 @inline
-def _position(cell: int) -> int:
+def _position(cell: int) -> Any:
     within = np.uintp(cell) % np.uintp(4 * PAGE)
     return np.uintp(cell) - within + within % np.uintp(4) * np.uintp(PAGE) + within // np.uintp(4)
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from xsdm.scorers.jit import intrinsic
@@ -20,7 +20,7 @@ from xsdm.scorers.jit import intrinsic
 def _register_bytes() -> int:
     features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
     if features is None:
-        features = binding.get_host_cpu_features().flatten()
+        features = codegen.get_host_cpu_features()
     return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
 
 

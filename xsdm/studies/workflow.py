@@ -16,8 +16,8 @@ from xsdm.datasets import virtual_landscape, virtual_species
 from xsdm.evaluation.boyce import correlation
 from xsdm.fitting.fit import fit_rasters
 from xsdm.fitting.model import Model
-from xsdm.fitting.model_file import load
 from xsdm.fitting.species import fit_species_rasters
+from xsdm.grid.stack import categorical_names
 from xsdm.io.occurrences import read_occurrences
 from xsdm.io.predictors import open_predictors
 from xsdm.io.spreadsheet import write_csv
@@ -76,16 +76,18 @@ def run_files(
     records = read_occurrences(occurrences, keep_absent=True, **record_options)
     future = None
     if futures:
-        options = {**raster_options, "categorical": (), "like": env}
-        scenarios = {name: open_predictors(path, **options) for name, path in futures.items()}
-        for name, scenario in scenarios.items():
-            _check_scenario(name, scenario, env)
+        scenarios = {
+            name: _scenario(name, path, env, raster_options) for name, path in futures.items()
+        }
         future = stack_scenarios(scenarios, static=env)
     run(job, env, records, future, say)
 
 
-def _check_scenario(name: str, scenario: xr.Dataset, env: xr.Dataset) -> None:
-    """A misnamed layer must not pass for an unchanged one."""
+def _scenario(name: str, path: str, env: xr.Dataset, options: Mapping[str, Any]) -> xr.Dataset:
+    """Open a scenario on today's grid. A misnamed layer must not pass for an unchanged one."""
+    scenario = open_predictors(path, **{**options, "categorical": (), "like": env})
+    if classes := [layer for layer in map(str, categorical_names(env)) if layer in scenario]:
+        scenario = open_predictors(path, **{**options, "categorical": classes, "like": env})
     unchanged = [layer for layer in env.data_vars if layer not in scenario]
     climate = [layer for layer in unchanged if _BIOCLIM.fullmatch(str(layer))]
     unknown = [
@@ -96,11 +98,11 @@ def _check_scenario(name: str, scenario: xr.Dataset, env: xr.Dataset) -> None:
     if climate or (unknown and unchanged) or len(unchanged) == len(env.data_vars):
         raise ValueError(
             f"Scenario {name!r} lacks {listing(climate or unchanged)}; it has "
-            f"{listing(scenario.data_vars)}. "
-            "Layers match by name."
+            f"{listing(scenario.data_vars)}. Layers match by name."
         )
     if unchanged:
         warn(f"Scenario {name!r} has no {listing(unchanged)}, so those stay as they are today.")
+    return scenario
 
 
 def run(
@@ -226,6 +228,9 @@ def _save(
             "range_change": change.map,
         }
         write_csv(change.areas, out / "range_change.csv", overwrite=overwrite)
+    elif overwrite:  # An earlier model's scenarios must not pass for this one's.
+        for stale in "future.tif", "future_novelty.tif", "range_change.tif", "range_change.csv":
+            (out / stale).unlink(missing_ok=True)
     for name, raster in rasters.items():
         write(raster, out / f"{name}.tif", overwrite=overwrite)
     figure, data = Figure(layout="constrained"), model.training
@@ -246,22 +251,4 @@ def demo(job: Job, say: Callable[[str], None]) -> None:
     say(
         "The species is virtual, so the truth is known: the map correlates with it at r = "
         f"{correlation(mapped[land], true[land]):.2f}."
-    )
-
-
-def project_files(
-    model_path: str,
-    predictors: Sequence[str],
-    out: str,
-    raster_options: Mapping[str, Any],
-    *,
-    clamp: bool,
-    overwrite: bool,
-) -> None:
-    model = load(model_path)
-    classes = {"categorical": model.schema.categorical}
-    write(
-        predict(open_predictors(predictors, **{**raster_options, **classes}), model, clamp=clamp),
-        out,
-        overwrite=overwrite,
     )

@@ -1,0 +1,23 @@
+"""``xsdm predict``: from a model file and raster files to a map file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xsdm.fitting.model_file import load
+from xsdm.io.predictors import open_predictors
+from xsdm.io.write import write
+from xsdm.project.predict import predict
+
+
+def predict_files(
+    model_path: str,
+    predictors: Sequence[str],
+    out: str,
+    *,
+    clamp: bool,
+    overwrite: bool,
+    **raster_options: Any,
+) -> None:
+    model = load(model_path)
+    env = open_predictors(predictors, categorical=model.schema.categorical, **raster_options)
+    write(predict(env, model, clamp=clamp), out, overwrite=overwrite)
