@@ -54,7 +54,7 @@ def inputs(settings):
         yield f"Virtual: {side * side:,} cells", [folder / f"{name}.tif" for name in env], "soil"
 
 
-def calls(env, records, model, pca, scratch):
+def calls(env, records, model, ensemble, pca, scratch):
     """Each call, run to its end. Those that return numbers are compared with terra."""
     first = next(iter(env))
     west, south, east, north = env.rio.bounds()
@@ -62,6 +62,9 @@ def calls(env, records, model, pca, scratch):
     coarse, middle = env[first][1::3, 1::3], float(model.training.X[:, 0].mean())
     scaled = env[first] / float(model.training.X[:, 0].max())
     warmer = env.assign({first: env[first] * xr.DataArray(np.float32([1.1, 1.2]), dims="scenario")})
+
+    seasons = xr.DataArray(np.float32(2 + np.sin(np.arange(12) / 2)), dims="month")
+    monthly = xr.Dataset(dict.fromkeys(["tmin", "tmax", "prec"], env[first] * seasons))
 
     def change():
         maps = env.sdm.predict(model), warmer.sdm.predict(model)
@@ -78,12 +81,20 @@ def calls(env, records, model, pca, scratch):
             env[[first]].sdm.background_mask(where=env[first] > middle, min_patch_km2=99).values
         ),
         "background": lambda: env.sdm.sample_background(5000, random_state=0),
+        "target group": lambda: env.sdm.target_group_background(records),
+        "effort": lambda: env.sdm.sampling_effort(records[:1000], bandwidth_km=25).values,
+        "range points": lambda: env.sdm.range_points(shapely.affinity.scale(box, 0.2, 0.2)),
+        "select predictors": lambda: env.sdm.select_predictors(),
+        "bioclim": lambda: monthly.sdm.bioclim().compute(),
         "pca": lambda: env.sdm.pca().eigenvalues_[0],
         "transform": lambda: env.sdm.transform(pca).compute(),
         "terrain": lambda: env.sdm.terrain(first).compute(),
         "area": lambda: scaled.sdm.area(),
         "resample": lambda: xsdm.open_predictors(env[[first]], like=coarse).compute(),
         "predict (Maxent)": lambda: env.sdm.predict(model).values,
+        "predict (ensemble)": lambda: env.sdm.predict(ensemble).values,
+        "richness of 10": lambda: env.sdm.richness(dict.fromkeys(range(10), model)).values,
+        "variance shares": lambda: warmer.sdm.predict(model).sdm.variance_shares().compute(),
         "novelty": lambda: env.sdm.novelty(model).compute(),
         "range change, 2 scenarios": change,
         "cluster 8 maps": lambda: cluster_maps(env.to_dataarray()[:8]),
@@ -102,7 +113,8 @@ def rows(settings, paths, classes):
     sites = loaded.sdm.sample_background(200, mask=first > first.median(), random_state=0)
     arguments = (
         records,
-        loaded.sdm.fit(sites, "maxent", cv=None, random_state=0),
+        loaded.sdm.fit(sites, "maxent", random_state=0),
+        loaded.sdm.fit(sites, cv=None, random_state=0),
         loaded.sdm.pca(n_components=3),
         settings.scratch,
     )

@@ -1,8 +1,10 @@
+import io
 import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +13,7 @@ from helpers import assert_close, coordinates
 
 import xsdm
 from xsdm.cli import main
+from xsdm.common.parallel import map_threads
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +141,15 @@ def test_a_mistake_gives_one_message_and_writes_nothing(
     (line,) = capsys.readouterr().err.splitlines()
     assert re.search(f"^xsdm: error: .*{message}", line)
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_in_terminals_and_not_in_logs(monkeypatch, is_terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    map_threads(time.sleep, [2.2], "waiting")
+    assert ("waiting" in stream.getvalue()) == is_terminal
 
 
 def python(code, **options):

@@ -51,6 +51,11 @@ def test_a_warning_on_a_worker_reaches_the_client(client, env, model):
         env.assign(temperature=env["temperature"] + 273).chunk(60).sdm.predict(model).compute()
 
 
+def test_a_call_can_be_repeated_at_once(client, env, presences):
+    lazy = env.chunk(60)
+    assert len({lazy.sdm.sample(presences)["rainfall"].sum() for _ in range(40)}) == 1
+
+
 def test_species_are_fitted_on_the_cluster(client, env):
     records, _ = xsdm.datasets.virtual_community(env, 3, 30)
     options = {"model": quick("rf"), "by": "species", "cv": None, "random_state": 0}

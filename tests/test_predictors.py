@@ -34,6 +34,20 @@ def test_globs_folders_lists_and_mappings(tmp_path):
     assert list(xsdm.open_predictors({"heat": paths[0]})) == ["heat"]
 
 
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [
+        ({"tiled": True, "blockxsize": 400, "blockysize": 400}, (800, 1200)),
+        ({"blockysize": 8}, (520, 2000)),
+    ],
+)
+def test_default_chunks_are_whole_stored_blocks(tmp_path, layout, expected):
+    raster({"a": np.ones((1500, 2000), "u1")}, step=0.001)["a"].rio.to_raster(
+        tmp_path / "a.tif", **layout
+    )
+    assert xsdm.open_predictors(tmp_path)["a"].data.chunksize == expected
+
+
 def test_any_slice_of_a_file_reads_the_right_cells(tmp_path):
     layer = xsdm.open_predictors(save(tmp_path / "a.tif"), chunks=4)["a"]
     for key in np.s_[::-1, 1::3], np.s_[2, :], np.s_[5:0:-2, 7], np.s_[[4, 1], 2:5], np.s_[3:3, :]:

@@ -109,6 +109,16 @@ def test_the_graph_grows_with_the_chunks_alone(model):
     assert tasks((400, 500)) - 1 == 20 * (tasks((100, 100)) - 1)
 
 
+def test_chunks_without_a_valid_cell_never_reach_the_model(env, model, monkeypatch):
+    estimator = HistGradientBoostingClassifier(max_iter=2).fit(
+        model.training.table, model.training.y
+    )
+    monkeypatch.setattr(
+        type(estimator), "predict_proba", lambda *args: pytest.fail("It was asked.")
+    )
+    assert env.isel(x=slice(5)).chunk(20).sdm.predict(estimator).count() == 0
+
+
 def test_scenarios_broadcast_over_static_layers(env, model):
     climates = {
         (gcm, k): env[["temperature"]] + k * rate

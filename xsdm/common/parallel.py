@@ -119,8 +119,9 @@ def compute(collections: list[Any], label: str) -> list[Any]:
                     future.result()
                 bar.update()
         return client.gather(futures)
-    finally:
-        client.cancel(futures)
+    except BaseException:
+        client.cancel(futures)  # Only now: a late cancellation would hit a repeat of this call.
+        raise
 
 
 def _compute_locally(collections: list[Any], label: str) -> list[Any]:
