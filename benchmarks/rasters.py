@@ -129,7 +129,9 @@ def rows(settings, paths, classes):
         name: timed(call, 0.2) for name, call in calls(env, *arguments).items()
     }
     if not settings.quick:
-        with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        with Client(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ):
             found["Cluster"] = {
                 name: timed(call, 0.2) for name, call in calls(env, *arguments).items()
             }

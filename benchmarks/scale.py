@@ -40,7 +40,10 @@ def zarr_to_zarr(settings, model):
         xsdm.write(xsdm.datasets.virtual_landscape(shape, extra=15)[model.predictors], source)
         for workers in teams:
             with Client(
-                n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
             ) as client:
                 env = xsdm.open_predictors(source)
                 xsdm.write(

@@ -150,6 +150,10 @@ def test_sample_comparison_equals_r(name):
     )
 
 
+def test_samples_of_one_value_do_not_differ():
+    assert ev.compare_samples({"a": [1] * 10, "b": [1] * 4})["p"].tolist() == [1]
+
+
 @pytest.mark.parametrize("expected", reference("cluster.json"))
 def test_cluster_indices_equal_clvalid(expected):
     distances = squareform(pdist(reference("cluster_input.csv")))

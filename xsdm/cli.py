@@ -166,7 +166,7 @@ def _scheduler(name: str) -> AbstractContextManager[Any]:
 
         return dask.config.set(scheduler=name)
     if name == "distributed":
-        return require("distributed", "distributed").Client(dashboard_address=None)
+        return require("distributed", "distributed").Client(dashboard_address="127.0.0.1:0")
     if ":" not in name:
         raise ValueError(
             f"--scheduler must be threads, synchronous, distributed or an address, not {name!r}."

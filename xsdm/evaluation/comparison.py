@@ -40,7 +40,8 @@ def compare_samples(samples: Mapping[str, Any], *, alpha: float = 0.05) -> pd.Da
                 "second": second,
                 "test": test,
                 "statistic": result.statistic,
-                "p": result.pvalue,
+                # SciPy's answer for two samples of one value depends on its version.
+                "p": result.pvalue if np.ptp(np.append(a, b)) else 1.0,
                 "shapiro_p_first": normality[first],
                 "shapiro_p_second": normality[second],
                 "levene_p": levene,
