@@ -3,6 +3,7 @@ site_description: Species distribution modelling, native to xarray
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [tables.css]
 markdown_extensions:
   - tables
   - pymdownx.highlight: {noclasses: true}

@@ -99,6 +99,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(env, presences, bac
         "Random seed7",
         "Authors and contactTo fill in",
         "no true absences",
+        "conditions that the model never saw",
     ):
         assert expected in page.text
     km2 = float(re.search(r"About ([\d,]+) km²", page.text)[1].replace(",", ""))

@@ -17,7 +17,7 @@ from xsdm.scorers.base import Array, Scorer, from_plain
 
 FORMAT, VERSION = "xsdm-model", 1
 MAX_BYTES = 2 * 2**30
-"""Once expanded. A forest of 500 trees grown on 10,000 rows each takes 50 MB."""
+"""Once expanded. A forest of 500 trees grown on 10,000 rows each takes tens of MB."""
 _DOCUMENT = "model.json"
 
 

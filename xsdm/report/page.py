@@ -171,6 +171,11 @@ def _add_maps(
             page["change"].index = [
                 ", ".join(map(str, k if isinstance(k, tuple) else [k])) for k in change.areas.index
             ]
+            if (share := page["change"]["novel"].max()) >= 1:
+                page["cautions"].append(
+                    f"In the scenarios, up to {share:.0f}% of the area has conditions that the "
+                    "model never saw. Range change there is a guess."
+                )
             page["scenarios"] = "; ".join(page["change"].index)
 
 
