@@ -9,7 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from xsdm.common.messages import SDMWarning, require
+from xsdm.common.messages import SDMWarning, command_line_text, require
 from xsdm.common.version import __version__
 
 _EXAMPLE = """example:
@@ -211,7 +211,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             )
             _dispatch(args)
     except (ValueError, OSError, ImportError) as error:
-        print(f"xsdm: error: {error}", file=sys.stderr)
+        print(f"xsdm: error: {command_line_text(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -25,6 +25,26 @@ def warn(message: str) -> None:
     sys.modules.get("distributed", warnings).warn(message, SDMWarning, stacklevel=level)
 
 
+def refusal(
+    cause: str, *, python: str, command_line: str, kind: type[Exception] = ValueError
+) -> Exception:
+    """An error whose remedy is an argument in Python, and a flag on the command line."""
+    error = kind(f"{cause} {python}")
+    # In the instance's dictionary, which pickles, and so comes back from a worker.
+    vars(error)["command_line"] = f"{cause} {command_line}"
+    return error
+
+
+def command_line_text(error: BaseException) -> str:
+    """The error's message, in the words of the command line."""
+    return str(vars(error).get("command_line", error))
+
+
+def with_context(context: str, error: BaseException) -> Exception:
+    """A ``ValueError`` that says ``context`` first, and keeps both wordings of the remedy."""
+    return refusal(context, python=str(error), command_line=command_line_text(error))
+
+
 def listing(items: Iterable[Any], most: int = 20) -> str:
     names = [repr(str(item)) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

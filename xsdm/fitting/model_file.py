@@ -11,7 +11,8 @@ import pandas as pd
 from xsdm.common.schema import Schema
 from xsdm.fitting.data import TrainingData
 from xsdm.fitting.model import Model, Validation
-from xsdm.io.locations import Location, PathLike, StorageOptions, staged_file
+from xsdm.io.locations import Location, PathLike, StorageOptions
+from xsdm.io.staging import staged_file
 from xsdm.scorers import affine, compose, curves, forest, links, nearest, radial  # noqa: F401 - they register their kinds
 from xsdm.scorers.base import Array, Scorer, from_plain
 

@@ -10,7 +10,8 @@ import numpy as np
 import xarray as xr
 
 from xsdm.common.messages import listing
-from xsdm.common.schema import Schema, check_present, is_text, text_codes
+from xsdm.common.names import match_names
+from xsdm.common.schema import Schema, is_text, text_codes
 from xsdm.grid.grid import Grid, Raster
 from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import as_floats, is_valid
@@ -118,10 +119,11 @@ class Stack:
         if not available:
             raise ValueError(f"The Dataset has no variable on {listing(grid.dims)}.")
         chosen = available if names is None else list(names)
-        check_present(chosen, available, "the Dataset")
+        chosen = list(dict.fromkeys(chosen))
+        spellings = match_names(chosen, available, "the Dataset")
         stack = cls(raster, grid, (), ())
-        for name in chosen:
-            stack = stack._with(name, raster.variables[name])
+        for name, spelling in zip(chosen, spellings, strict=True):
+            stack = stack._with(name, raster.variables[spelling])
         return stack
 
     def _with(self, name: Hashable, variable: xr.Variable) -> "Stack":

@@ -1,9 +1,7 @@
-"""Local paths and URLs alike, and files that appear whole or not at all."""
+"""Local paths and URLs alike."""
 
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
@@ -80,27 +78,3 @@ class Location:
         # A synchronous file system closes its sessions at exit; an asynchronous one does not.
         fs = type(self.fs)(**{**self.fs.storage_options, "use_listings_cache": False})
         return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), read_only, self.path)
-
-
-def refuse_existing(target: object) -> FileExistsError:
-    return FileExistsError(f"{target} exists. Choose another name, or pass overwrite=True.")
-
-
-@contextmanager
-def staged_file(target: Location, *, overwrite: bool) -> Iterator[Path]:
-    """A local path to write, which takes the target's place only if all goes well."""
-    if target.fs.isdir(target.path):
-        raise IsADirectoryError(f"{target} is a folder. Name a file.")
-    if not overwrite and target.fs.exists(target.path):
-        raise refuse_existing(target)
-    # A rename is atomic only within one file system.
-    parent = Path(target.identity).parent if target.is_local else None
-    if parent:
-        parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".xsdm-", dir=parent) as folder:
-        staged = Path(folder, target.name)
-        yield staged
-        if target.is_local:
-            staged.replace(target.identity)
-        else:
-            target.fs.put_file(str(staged), target.path)

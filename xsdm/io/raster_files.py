@@ -14,6 +14,7 @@ from rasterio.enums import Interleaving, MaskFlags
 from rasterio.windows import Window
 
 from xsdm.common.messages import require
+from xsdm.common.names import short_name
 from xsdm.grid.grid import Axis, Grid, crs_text
 from xsdm.grid.readers import lazy_array
 from xsdm.grid.stack import Decoder, spatial_names
@@ -24,20 +25,6 @@ from xsdm.scorers.tiles import LARGEST_VALUE
 Layers = list[tuple[str, xr.DataArray]]
 _CHUNK_SIDE = 1024
 _NAMELESS = ("Band1", "band_data", "layer", "__xarray_dataarray_variable__")
-_PUBLISHED_NAMES = [
-    (r"chelsa_bio10_0?(\d+)(?:_land)?", r"bio\1"),  # Version 1.2 puts the number last.
-    (r"(?:wc2|chelsa).*?_bio_?(?:\d+(?:\.\d+)?[ms]_)?0?(\d\d?)(?:_.*)?", r"bio\1"),
-    (r"wc2.*_bioc_.*_0?(\d\d?)", r"bio\1"),
-    (r"wc2\.\d_\d+(?:\.\d+)?[ms]_([a-z]+(?:_\d\d)?)", r"\1"),
-]
-
-
-def short_name(name: str) -> str:
-    """WorldClim's and CHELSA's names as ``bio1``…, so that present and future stacks match."""
-    for pattern, short in _PUBLISHED_NAMES:
-        if match := re.fullmatch(pattern, name.lower()):
-            return match.expand(short)
-    return name
 
 
 def natural_order(name: object) -> str:

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from xsdm.io.locations import Location, PathLike, staged_file
+from xsdm.io.locations import Location, PathLike
+from xsdm.io.staging import staged_file
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

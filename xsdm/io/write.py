@@ -11,7 +11,8 @@ from xsdm.common.version import __version__
 from xsdm.grid.grid import Grid, Raster
 from xsdm.grid.stack import Stack, spatial_names
 from xsdm.io.lineage import Lineage, store_identity
-from xsdm.io.locations import Location, StorageOptions, staged_file
+from xsdm.io.locations import Location, StorageOptions
+from xsdm.io.staging import staged_file
 from xsdm.io.write_geotiff import write_geotiff
 from xsdm.io.write_zarr import write_zarr
 

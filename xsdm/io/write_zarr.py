@@ -24,7 +24,7 @@ from zarr.storage import MemoryStore
 
 from xsdm.common.parallel import compute
 from xsdm.io.lineage import Lineage, store_identity
-from xsdm.io.locations import refuse_existing
+from xsdm.io.staging import refuse_existing
 from xsdm.io.zarr_keys import ROOT_KEYS, Keys
 from xsdm.scorers.base import Array
 

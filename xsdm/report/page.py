@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 from xsdm.explain import permutation_importance
 from xsdm.fitting.model import Model
 from xsdm.grid.grid import Grid
-from xsdm.io.locations import Location, PathLike, StorageOptions, staged_file
+from xsdm.io.locations import Location, PathLike, StorageOptions
+from xsdm.io.staging import staged_file
 from xsdm.project.area import area, binary, class_areas
 from xsdm.project.change import range_change
 from xsdm.project.novelty import novelty
