@@ -5,16 +5,42 @@ straight from readers can instead be read by one task per chunk.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import dask.array as da
 import numpy as np
 
 from xsdm.scorers.base import Array
 
+if TYPE_CHECKING:
+    from xsdm.io.locations import Location
 
-def lazy_array(reader: Any, chunks: Any, name: str) -> da.Array:
-    """``reader`` has ``shape``, ``dtype`` and ``ndim``, and can be sliced."""
+
+class Reader(Protocol):
+    """An array that is read when it is sliced, and that knows where from."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def ndim(self) -> int: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    @property
+    def sources(self) -> tuple["Location", ...]:
+        """The files and store folders known to be read, with sidecars and a VRT's sources."""
+
+    @property
+    def sources_are_complete(self) -> bool:
+        """False if anything else may be read."""
+
+    def __getitem__(self, key: tuple[Any, ...]) -> Array: ...
+
+
+def lazy_array(reader: Reader, chunks: Any, name: str) -> da.Array:
+    """The reader as a dask array, marked so that ``reader_of`` finds it again."""
     meta = np.empty((0,) * reader.ndim, reader.dtype)
     array = da.from_array(reader, chunks, name=name, meta=meta, fancy=False, inline_array=True)
     # On the graph's layer, so that any operation on the array, even persisting it, drops the mark.
@@ -32,7 +58,7 @@ def reader_of(array: Any) -> Any:
 class StackedReader:
     """An array of readers of one shape, as a reader with those dimensions in front."""
 
-    readers: tuple[Any, ...]
+    readers: tuple[Reader, ...]
     leading: tuple[int, ...]
 
     @property
@@ -46,6 +72,14 @@ class StackedReader:
     @property
     def dtype(self) -> Any:
         return np.result_type(*(reader.dtype for reader in self.readers))
+
+    @property
+    def sources(self) -> tuple["Location", ...]:
+        return tuple(dict.fromkeys(each for reader in self.readers for each in reader.sources))
+
+    @property
+    def sources_are_complete(self) -> bool:
+        return all(reader.sources_are_complete for reader in self.readers)
 
     def __getitem__(self, key: tuple[Any, ...]) -> Array:
         chosen = np.arange(len(self.readers)).reshape(self.leading)[key[: len(self.leading)]]

@@ -35,6 +35,20 @@ class Location:
         fs.invalidate_cache()
         return cls(fs, path)
 
+    @classmethod
+    def of_store(cls, store: object) -> "Location | None":
+        """Where a Zarr store keeps its files, if that is known."""
+        from zarr.storage import FsspecStore, LocalStore
+
+        if isinstance(store, LocalStore):
+            return cls.of(store.root)
+        if not isinstance(store, FsspecStore):
+            return None
+        fs = getattr(store.fs, "sync_fs", store.fs)
+        if getattr(fs, "asynchronous", False):
+            fs = type(fs)(**{**fs.storage_options, "asynchronous": False})
+        return cls(fs, fs._strip_protocol(store.path))
+
     def __str__(self) -> str:
         return self.path if self.is_local else self.fs.unstrip_protocol(self.path).split("?")[0]
 

@@ -70,6 +70,11 @@ class BandReader:
     has_mask: bool
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    sources_are_complete: bool
+
+    @property
+    def sources(self) -> tuple[Location, ...]:
+        return self.files
 
     @property
     def ndim(self) -> int:
@@ -103,13 +108,16 @@ def gdal_layers(location: Location, chunks: Any, nodata: dict[str | None, float]
             decoders.append(Decoder(tuple(v for v in missing if np.isfinite(v)), *tags[1:]))
         sidecars = [Location(location.fs, path) for path in file.files if location.is_local]
         files, plane = (location, *sidecars[1:]), _chunks(chunks, grid, file.block_shapes[0])
+        is_complete = location.is_local and file.driver != "VRT"
         has_mask = MaskFlags.per_dataset in file.mask_flag_enums[0]
         dtype = np.result_type(*file.dtypes, np.float32)
         version = tokenize([each.fs.ukey(each.path) for each in files])
 
         def lazy(bands: tuple[int, ...], leading: tuple[int, ...] = ()) -> da.Array:
             own = tuple(decoders[band - 1] for band in bands)
-            reader = BandReader(files, bands, own, has_mask, (*leading, *grid.shape), dtype)
+            reader = BandReader(
+                files, bands, own, has_mask, (*leading, *grid.shape), dtype, is_complete
+            )
             name = f"read-{tokenize(str(location), version, bands, own, plane)}"
             return lazy_array(reader, (*leading, *plane), name)
 
@@ -164,11 +172,13 @@ def labelled_layers(source: Any, chunks: Any) -> Layers:
     sizes = {dim: stored.get(dim, 1) for dim in dataset.dims}
     sizes |= dict(zip(grid.dims, _chunks(chunks, grid, blocks), strict=True))
     version = str(source), _root_keys(source) if isinstance(source, Location) else uuid.uuid4().hex
+    root = source if isinstance(source, Location) else Location.of_store(source)
+    sources = (root,) if root else ()
     for name in names:
         variable = dataset.variables[name]
         own = tuple(sizes[dim] for dim in variable.dims)
         key = f"read-{tokenize(version, name, own)}"
-        data: Any = lazy_array(_VariableReader(variable.drop_encoding()), own, key)
+        data: Any = lazy_array(_VariableReader(variable.drop_encoding(), sources), own, key)
         dataset[name] = variable.copy(deep=False, data=data)
     if isinstance(source, Location) and len(names) == 1 and names[0] in _NAMELESS:
         dataset = dataset.rename({names[0]: source.name.stem})
@@ -186,7 +196,9 @@ class _VariableReader:
     """A variable that xarray has opened but not read."""
 
     variable: xr.Variable
+    sources: tuple[Location, ...]
 
+    sources_are_complete = property(lambda self: bool(self.sources))
     shape = property(lambda self: self.variable.shape)
     ndim = property(lambda self: self.variable.ndim)
     dtype = property(lambda self: self.variable.dtype)
