@@ -1,8 +1,8 @@
 """The model file: a zip of one JSON document and NumPy arrays. Loading it runs no code."""
 
+import io
 import json
 import zipfile
-import zlib
 from typing import Any
 
 import numpy as np
@@ -107,29 +107,31 @@ class _RefusedError(ValueError):
 def load(path: PathLike, *, storage_options: StorageOptions = None) -> Model:
     """Read a model written by ``Model.save``. It predicts, explains and gives novelty as before."""
     location = Location.of(path, storage_options).existing()
-    try:
-        with location.fs.open(location.path, "rb") as file, zipfile.ZipFile(file) as archive:
-            return _read(archive)
-    except _RefusedError as error:
-        raise ValueError(f"Cannot load {location}: {error}") from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        MemoryError,
-    ) as error:
-        raise ValueError(
-            f"{location} is not an xsdm model file, or is truncated or damaged ({error}). Copy or "
-            "save it again."
-        ) from error
+    with location.fs.open(location.path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive)
+        except _RefusedError as error:
+            raise ValueError(f"Cannot load {location}: {error}") from None
+        except (ConnectionError, TimeoutError):
+            raise
+        except Exception as error:
+            # One changed bit can pass for a password, another compression or a place outside the
+            # file, and each of those raises an error of its own kind.
+            raise ValueError(
+                f"{location} is not an xsdm model file, or is truncated or damaged"
+                f"{_detail(error)}. Copy or save it again."
+            ) from error
+
+
+def _detail(error: Exception) -> str:
+    """Only what is about the contents: zipfile's talk of passwords and versions would mislead."""
+    return f" ({error})" if isinstance(error, zipfile.BadZipFile | ValueError) else ""
 
 
 def _read(archive: zipfile.ZipFile) -> Model:
     if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-        raise _RefusedError(f"it expands past the limit of {MAX_BYTES >> 30} GiB.")
+        raise ValueError(f"it expands past the limit of {MAX_BYTES >> 30} GiB")
     document = json.loads(archive.read(_DOCUMENT))
     if document["format"] != FORMAT:
         raise ValueError("another format")
@@ -140,8 +142,9 @@ def _read(archive: zipfile.ZipFile) -> Model:
         )
     arrays = {}
     for name in filter(lambda name: name.endswith(".npy"), archive.namelist()):
-        with archive.open(name) as member:
-            arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
+        # Read to the end, since only there does zipfile compare the checksum.
+        member = io.BytesIO(archive.read(name))
+        arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
     predictors = document["predictors"]
     schema = Schema(
         tuple(p["name"] for p in predictors),
