@@ -28,7 +28,7 @@ _MAP_NAMES = ((("x", "easting", "xcoord", "pointx"), ("y", "northing", "ycoord",
 
 def plain_name(name: Any) -> str:
     """A column's name without case, spacing, punctuation or a unit in brackets."""
-    return re.sub(r"^dwc:|\(.*\)|\[.*\]|[\W_]", "", str(name).lower().strip())
+    return re.sub(r"^(?:dwc|dcterms|gbif):|\(.*\)|\[.*\]|[\W_]", "", str(name).lower().strip())
 
 
 def find_column(columns: Iterable[Any], *names: str) -> Any:

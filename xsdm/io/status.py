@@ -1,40 +1,76 @@
-"""Which records say that the species was not there."""
+"""Which records say that the species was not there, or not living there in the wild."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from xsdm.grid.points import plain_name
+from xsdm.io import columns
+from xsdm.io.columns import columns_named
 from xsdm.scorers.base import Array
 
-_ABSENT = {"absent", "absence", "absente", "ausente", "notdetected", "notfound", "notpresent"}
-_PRESENT = {"present", "presence", "presente", "detected"}
-_NO = {"0", "00", "false", "f", "no", "n", "a"}
-_YES_OR_NO = {
-    *("occurrencestatus", "presence", "present", "presenceabsence", "presabs", "pa"),
-    *("occurrence", "occ", "detected", "detection", "observed"),
+_ABSENT = {
+    *("absent", "absence", "absente", "ausente", "ausencia", "undetected", "nondetection"),
+    *("notdetected", "notfound", "notpresent", "notobserved", "notseen"),
 }
-_COUNTS = {"individualcount", "organismquantity", "count", "abundance"}
+_PRESENT = {"present", "presence", "presente", "presencia", "detected"}
+_NO = {"0", "false", "f", "no", "n"}
+YES = {"1", "true", "t", "yes", "y"}
+_FOSSIL = {"fossilspecimen", "fossil"}
+_LIVING_COLLECTION = {"livingspecimen", "living", "germplasm"}
+_KEPT_BY_PEOPLE = {"captive", "cultivated", "managed", "captivecultivated", "captivity", "planted"}
+_MOST_FLAG_VALUES = 4
 
 
-def _says(column: pd.Series, words: set[str]) -> Array:
-    position, distinct = pd.factorize(column)
-    return np.array([*(plain_name(value) in words for value in distinct), False])[position]
+def _word(value: object) -> str:
+    text = str(value).strip()
+    if text.startswith("http"):  # A term of a vocabulary, given by its address.
+        return plain_name(text.rsplit("/", 1)[-1])
+    try:
+        return f"{float(text.replace(',', '.')):g}"
+    except ValueError:
+        return plain_name(text)
 
 
-def marked_absent(table: Any) -> Array:
+def says(table: pd.DataFrame, names: Iterable[str], words: set[str]) -> Array:
+    """The rows in which a column with one of these names holds one of these words."""
+    found = np.zeros(len(table), bool)
+    for column in columns_named(table, names):
+        position, distinct = pd.factorize(column)
+        matches = [_word(value) in words for value in distinct]
+        # A missing value has the position -1.
+        found |= np.array([*matches, False])[position]
+    return found
+
+
+def marked_absent(table: pd.DataFrame | pd.Series | Array) -> Array:
     """By a status or presence column, or by a count of zero that no status contradicts."""
-    absent, present, none_counted = np.zeros((3, len(table)), bool)
-    for name, column in table.items() if isinstance(table, pd.DataFrame) else ():
-        plain = plain_name(name)
-        if plain in _YES_OR_NO or plain == "status":
-            # A column of measurements may share a name, as in `pa` for annual precipitation.
-            is_flag = plain != "status" and column.nunique() <= 4
-            absent |= _says(column, _ABSENT | _NO if is_flag else _ABSENT)
-            present |= _says(column, _PRESENT)
-        elif plain in _COUNTS:
-            none_counted |= (pd.to_numeric(column, errors="coerce") == 0).to_numpy(
-                bool, na_value=False
-            )
-    return absent | (none_counted & ~present)
+    if not isinstance(table, pd.DataFrame):
+        return np.zeros(len(table), bool)
+    flags = [
+        plain_name(column.name)
+        for column in columns_named(table, columns.PRESENCE_OR_MEASUREMENT)
+        if column.nunique() <= _MOST_FLAG_VALUES
+    ]
+    flags += columns.PRESENCE
+    worded = columns.PRESENCE + columns.PRESENCE_OR_MEASUREMENT + columns.STATUS
+    absent = says(table, worded, _ABSENT)
+    absent |= says(table, flags, _NO | {"a"})
+    absent |= says(table, columns.ABSENCE, YES | _ABSENT)
+    none_counted = says(table, columns.COUNTS, {"0"})
+    if none_counted.any():
+        present = says(table, worded, _PRESENT) | says(table, flags, YES | {"p"})
+        absent |= none_counted & ~present
+    return absent
+
+
+def not_wild(table: pd.DataFrame) -> dict[str, Array]:
+    """For each reason, the records that do not show where the species lives by itself today."""
+    kept_by_people = says(table, columns.ESTABLISHMENT, _KEPT_BY_PEOPLE)
+    kept_by_people |= says(table, columns.CAPTIVE, YES | _KEPT_BY_PEOPLE)
+    return {
+        "fossil": says(table, columns.BASIS, _FOSSIL),
+        "living collection": says(table, columns.BASIS, _LIVING_COLLECTION),
+        "captive or cultivated": kept_by_people,
+    }

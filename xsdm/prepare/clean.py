@@ -17,9 +17,10 @@ from xsdm.grid.points import Places, as_points, find_column, locate, move_to_cel
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Block, Stack, categorical_names
 from xsdm.io.status import marked_absent
+from xsdm.io.taxa import species_names
 from xsdm.scorers.base import Array
 
-_SPECIES = ("species", "scientificname", "taxon", "spid")
+binomials = species_names
 _UNCERTAINTY = ("coordinateuncertaintyinmeters", "coorduncertaintym", "uncertaintym", "uncertainty")
 _DATES = ("year", "eventdate", "date", "earliestdatecollected")
 
@@ -60,7 +61,7 @@ def clean(
         check_positive(name, value)
     stack = Stack.of(env)
     records = as_points(points, stack.grid.crs).copy()
-    species = pd.factorize(binomials(records))[0] if by == "auto" else group_codes(records, by)
+    species = pd.factorize(species_names(records))[0] if by == "auto" else group_codes(records, by)
     places, reasons = Places.of(records), _Reasons(len(records))
     reasons.drop(marked_absent(records), "marked absent")
     reasons.drop(~np.isfinite(places.x + places.y), "missing coordinates")
@@ -110,16 +111,6 @@ class _Reasons:
         fresh = np.arange(len(self.kept))[which]
         fresh = fresh[self.kept[fresh]]
         self.kept[fresh], self.text[fresh] = False, reason
-
-
-def binomials(records: pd.DataFrame) -> pd.Series:
-    """Each record's name cut to two words, which subspecies and spellings with authors share."""
-    column = find_column(records.columns, *_SPECIES)
-    names = pd.Series(np.nan, records.index) if column is None else records[column]
-    words = {name: str(name).replace("_", " ").split()[:2] for name in names.dropna().unique()}
-    return names.map({name: " ".join(two).capitalize() for name, two in words.items()}).rename(
-        column
-    )
 
 
 def group_codes(records: pd.DataFrame, by: Any) -> Array:
