@@ -13,6 +13,7 @@ from helpers import assert_close, coordinates, nothing_computed, quick
 from zarr.storage import FsspecStore
 
 import xsdm
+from xsdm.common.messages import command_line_text
 
 
 def every_operation(env, model, presences):
@@ -47,8 +48,15 @@ def test_files_are_written_from_process_workers(client, env, model, tmp_path, na
 
 
 def test_a_warning_on_a_worker_reaches_the_client(client, env, model):
-    with pytest.warns(xsdm.SDMWarning, match="'temperature' may be in other units"):
+    elsewhere = env.assign(rainfall=env["rainfall"] * 10).assign_coords(x=env.x + 50)
+    with pytest.warns(xsdm.SDMWarning, match="'rainfall' may be in other units"):
+        elsewhere.chunk(60).sdm.predict(model).compute()
+
+
+def test_a_refusal_on_a_worker_keeps_both_wordings(client, env, model):
+    with pytest.raises(ValueError, match="'temperature' is in other units") as caught:
         env.assign(temperature=env["temperature"] + 273).chunk(60).sdm.predict(model).compute()
+    assert "--no-unit-check" in command_line_text(caught.value)
 
 
 def test_a_call_can_be_repeated_at_once(client, env, presences):

@@ -145,12 +145,13 @@ def test_thresholds_from_0_to_1_only():
             action(threshold=1.5)
 
 
-def test_other_units_warn_and_an_empty_range_has_statistics(env, presences, background):
+def test_other_units_are_refused_and_an_empty_range_has_statistics(env, presences, background):
     model = env.sdm.fit(presences, "bioclim", background=background)
     future = env.assign(temperature=env["temperature"] * 10 + 20)
-    with pytest.warns(xsdm.SDMWarning, match="'temperature' may be in other units.*10 times"):
-        later = future.chunk(60).sdm.predict(model).compute()
-    with pytest.warns(xsdm.SDMWarning, match="'temperature' is in units of 'K'"):
+    with pytest.raises(ValueError, match="'temperature' is in other units.*10 times"):
+        future.chunk(60).sdm.predict(model).compute()
+    later = future.sdm.predict(model, check_units=False)
+    with pytest.raises(ValueError, match="'temperature' is in units of 'K'"):
         env.assign(temperature=env["temperature"].assign_attrs(units="K")).chunk().sdm.predict(
             model
         )

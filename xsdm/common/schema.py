@@ -1,6 +1,7 @@
 """Predictors by name: which they are, which are categories, and how text becomes numbers."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from xsdm.common.messages import listing
+from xsdm.common.names import match_names
 from xsdm.scorers.base import Array
 
 UNSEEN_LABEL = -1
@@ -26,6 +28,15 @@ def check_present(needed: Iterable[Any], available: Collection[Any], where: str)
         )
 
 
+def class_labels(attrs: Mapping[Hashable, object]) -> dict[float, str]:
+    """The label of each class, from a layer's CF attributes; empty if it has none."""
+    meanings = str(attrs.get("flag_meanings", "")).split()
+    values = np.ravel(np.asarray(attrs.get("flag_values", range(len(meanings)))))
+    if len(values) != len(meanings):
+        return {}
+    return {float(value): text for value, text in zip(values, meanings, strict=True)}
+
+
 def is_text(values: Any) -> bool:
     return np.asarray(values[:0]).dtype.kind in "OUST"
 
@@ -42,11 +53,32 @@ def _numbers_or_text(values: Any) -> Array:
     return flat.to_numpy(float, na_value=np.nan).reshape(values.shape)
 
 
+def _folded(label: str) -> str:
+    """Without the differences that typing makes: case, spacing and the coding of accents."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+
+
+def check_spellings(column: Hashable, labels: Iterable[Hashable]) -> None:
+    """Refuse labels that may be one class typed in two ways, or two codes such as Bk and BK."""
+    seen: dict[str, Hashable] = {}
+    for label in labels:
+        other = seen.setdefault(_folded(str(label)), label)
+        if other != label:
+            raise ValueError(
+                f"Column {column!r} holds both {other!r} and {label!r}, which differ only in case "
+                "or spacing. Spell them alike if they are the same, or rename one."
+            )
+
+
 def text_codes(values: Array, labels: Sequence[str] = ()) -> Array:
     """Positions in ``labels``; ``UNSEEN_LABEL`` for other text, NaN for none."""
     position, distinct = pd.factorize(values.ravel())
-    known = {label: code for code, label in enumerate(labels)}
-    codes = [known.get(str(text), UNSEEN_LABEL) if str(text) else np.nan for text in distinct]
+    known = {_folded(label): code for code, label in enumerate(labels)}
+    known |= {label: code for code, label in enumerate(labels)}
+    codes = [
+        known.get(text, known.get(_folded(text), UNSEEN_LABEL)) if text else np.nan
+        for text in map(str, distinct)
+    ]
     return np.array([*codes, np.nan], np.float32)[position].reshape(values.shape)
 
 
@@ -73,6 +105,7 @@ class Schema:
                 labels[name] = sorted(
                     {str(text) for text in pd.unique(values[pd.notna(values)])} - {""}
                 )
+                check_spellings(name, labels[name])
                 if not named:
                     _check_looks_categorical(name, labels[name], len(column))
             if named or name in labels:
@@ -114,8 +147,9 @@ class Schema:
                 f"Predictors match by name, so pass a DataFrame with {listing(self.names)}, "
                 f"not {type(table).__name__}."
             )
-        check_present(self.names, table.columns, "the table")
-        return [self.encode(name, table[name]) for name in self.names]
+        spellings = match_names(self.names, table.columns, "the table")
+        pairs = zip(self.names, spellings, strict=True)
+        return [self.encode(name, table[spelling]) for name, spelling in pairs]
 
     def matrix(self, table: pd.DataFrame) -> Array:
         """float64, a row per site, with each column contiguous."""

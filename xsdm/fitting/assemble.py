@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.common.messages import listing
+from xsdm.common.nodata import refuse_codes
 from xsdm.common.schema import Schema, as_names, check_present
 from xsdm.common.seeds import derive
 from xsdm.fitting.data import TrainingData
@@ -22,7 +23,6 @@ from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import is_valid
 
 POOL_SIZE = 10_000
-_NODATA_CODES = (-9999, -99999, -32768, -32767, -999, -2147483648, 65535)
 
 
 @dataclass(frozen=True)
@@ -176,14 +176,7 @@ def _check_values(data: TrainingData) -> None:
         known = ~np.isnan(column)
         if not known.any():
             raise ValueError(f"Predictor {name!r} has no value at any site. Leave it out.")
-        for code in {column[known].min(), column[known].max()} & set(_NODATA_CODES):
-            rest = column[known & (column != code)]
-            if len(rest) and np.abs(rest - code).min() > min(2 * np.ptp(rest), abs(code) / 2):
-                raise ValueError(
-                    f"Predictor {name!r} holds {code:.0f}, far from its other values. If that "
-                    f"means 'missing', pass nodata={code:.0f} to open_predictors, or replace it "
-                    "with NaN."
-                )
+        refuse_codes(name, column[known])
         ones, zeros = (np.unique(column[known & rows]) for rows in (data.y, ~data.y))
         if (
             len(zeros) == 1

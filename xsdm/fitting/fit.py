@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.common.messages import check_choice, warn
-from xsdm.common.schema import as_names
+from xsdm.common.schema import as_names, class_labels
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.common.version import __version__
 from xsdm.fitting.assemble import (
@@ -184,6 +184,11 @@ def describe_rasters(stack: Stack) -> dict[str, Any]:
         "grid": str(stack.grid),
         "cell_size": size,
         "units": {n: str(u) for n, u in stated.items() if u},
+        "classes": {
+            str(name): [list(pair) for pair in labels.items()]
+            for name, layer in zip(stack.names, stack.variables, strict=True)
+            if (labels := class_labels(layer.attrs))
+        },
     }
 
 

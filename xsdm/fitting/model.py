@@ -1,20 +1,22 @@
 """``Model``: a fitted species distribution model, with its scores and its history."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from xsdm.common.messages import warn
+from xsdm.common.nodata import NodataGuard
 from xsdm.common.schema import Schema
 from xsdm.fitting.data import TrainingData
-from xsdm.fitting.units import UnitCheck
+from xsdm.fitting.units import TrainedLayer, trained_layers
 from xsdm.grid.blockwise import score_columns
 from xsdm.io.locations import PathLike, StorageOptions
 from xsdm.scorers.base import Array, Scorer
-from xsdm.scorers.compose import Spread
+from xsdm.scorers.compose import Spread, chain
 
 if TYPE_CHECKING:
     from xsdm.report.model_plots import ModelPlots
@@ -118,19 +120,59 @@ class Model:
         """Out-of-fold predictions: the training ``row``, ``fold``, ``predicted``, ``observed``."""
         return self.validation.held_out
 
-    @property
-    def unit_check(self) -> UnitCheck:
-        return UnitCheck.of(self.training, self.provenance.get("units", {}))
+    @cached_property
+    def trained_layers(self) -> dict[Hashable, TrainedLayer]:
+        """What prediction compares each numeric predictor with."""
+        columns = zip(self.schema.names, self.training.X.T, strict=True)
+        numeric = {name: column for name, column in columns if name not in self.schema.categorical}
+        return trained_layers(numeric, self.provenance.get("units", {}))
 
-    def predict(self, table: pd.DataFrame) -> Array:
-        """Suitability from 0 to 1 for each row, as float32; NaN where a predictor is missing."""
+    @cached_property
+    def nodata_guard(self) -> NodataGuard:
+        """What refuses undeclared no-data codes, ahead of the scorer."""
+        X = self.training.X
+        bounds = np.array([np.nanmin(X, axis=0), np.nanmax(X, axis=0)])
+        return NodataGuard(tuple(map(str, self.schema.names)), bounds)
+
+    def predict(self, table: pd.DataFrame, *, check_units: bool = True) -> Array:
+        """Predict for the rows of a table.
+
+        Parameters
+        ----------
+        table
+            A column for each predictor, matched by name.
+        check_units
+            False accepts a column that seems to be in other units than in training.
+
+        Returns
+        -------
+        ndarray
+            Suitability from 0 to 1, as float32; NaN where a predictor is missing.
+        """
+        return self._score(self.scorer, table, check_units)
+
+    def uncertainty(self, table: pd.DataFrame, *, check_units: bool = True) -> Array:
+        """Give the standard deviation of each row's suitability; see ``ds.sdm.uncertainty``.
+
+        Parameters
+        ----------
+        table, check_units
+            As for ``predict``.
+
+        Returns
+        -------
+        ndarray
+            float32; NaN where a predictor is missing.
+        """
+        return self._score(Spread(self.scorer), table, check_units)
+
+    def _score(self, scorer: Scorer, table: pd.DataFrame, check_units: bool) -> Array:
         columns = self.schema.columns(table)
-        self.unit_check.values(dict(zip(self.schema.names, columns, strict=True)))
-        return score_columns(self.scorer, columns, np.float32)
-
-    def uncertainty(self, table: pd.DataFrame) -> Array:
-        """The standard deviation of each row's suitability; see ``ds.sdm.uncertainty``."""
-        return score_columns(Spread(self.scorer), self.schema.columns(table), np.float32)
+        scores = score_columns(chain(self.nodata_guard, scorer), columns, np.float32)
+        for name, column in zip(self.schema.names, columns, strict=True):
+            if check_units and name in self.trained_layers:
+                self.trained_layers[name].compare_range(column, is_whole=True)
+        return scores
 
     def save(
         self, path: PathLike, *, overwrite: bool = False, storage_options: StorageOptions = None

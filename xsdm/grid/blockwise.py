@@ -1,7 +1,7 @@
 """The one path over rasters: a job sees a ``Block``, whether the data is chunked or in memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -163,6 +163,14 @@ def _bands(stack: Stack, cells: int) -> list[tuple[tuple[slice, slice], list[Arr
     arrays, step = [variable.values for variable in stack.variables], -(-cells // width)
     bands = [slice(start, min(start + step, height)) for start in range(0, height, step)]
     return [((rows, slice(0, width)), [array[..., rows, :] for array in arrays]) for rows in bands]
+
+
+def whole_blocks(stack: Stack) -> Iterator[Block]:
+    """The whole grid of an in-memory stack, at each position along its extra dimensions."""
+    task = _Task.of(stack, job=id)
+    ((window, arrays),) = _bands(stack, int(np.prod(stack.grid.shape)))
+    for at in np.ndindex(*stack.extra.values()):
+        yield task.block(window, arrays, at)
 
 
 def share_size(cells: int) -> int:

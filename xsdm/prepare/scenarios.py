@@ -2,7 +2,8 @@
 
 import re
 import string
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,11 +12,19 @@ import xarray as xr
 from dask.base import tokenize
 
 from xsdm.common.messages import listing
+from xsdm.common.names import find_name, match_names
 from xsdm.common.schema import as_names, check_present
+from xsdm.common.units import other_units, same_unit, units_conflict
+from xsdm.grid.grid import Grid
 from xsdm.grid.readers import StackedReader, lazy_array, reader_of
 from xsdm.grid.stack import Stack
+from xsdm.io.lineage import Lineage
 from xsdm.io.locations import Location
 from xsdm.io.predictors import open_predictors
+from xsdm.prepare.scenario_checks import STATIC_MARK, UNCHECKED_MARK, check_names, check_values
+
+Layers = dict[Hashable, xr.Variable]
+_CLASS_ATTRIBUTES = ("categorical", "flag_values", "flag_meanings")
 
 
 def stack_scenarios(
@@ -23,8 +32,12 @@ def stack_scenarios(
     *,
     dims: str | Sequence[str] = "scenario",
     static: xr.Dataset | None = None,
+    unchanged: Iterable[str] = (),
+    check_units: bool = True,
 ) -> xr.Dataset:
     """Join Datasets on one grid along new dimensions, lazily.
+
+    A few small windows are read at once, to refuse a scenario that is empty or in other units.
 
     Parameters
     ----------
@@ -34,37 +47,106 @@ def stack_scenarios(
     dims
         A name for each part of the keys.
     static
-        Layers that no scenario changes, such as soil. They are not copied; prediction broadcasts
-        them. Every layer of ``static`` that the scenarios lack counts as unchanged.
+        The present, or just the layers that no scenario changes, such as soil. Those that the
+        scenarios lack count as unchanged; they are not copied. The result takes its coordinates
+        and its spelling of names.
+    unchanged
+        Layers of ``static`` that the scenarios lack on purpose. Needed where the gap looks like
+        a mistake: a bioclimatic variable missing from a scenario's files, or any layer missing
+        while the scenarios have one that the present has not.
+    check_units
+        False accepts layers that seem to be in other units than the present, or than a model's.
+
+    Returns
+    -------
+    Dataset
+        The scenarios' layers along ``dims``, and the static ones without.
     """
-    names = as_names(dims)
+    dim_names = as_names(dims)
     keyed = {key if isinstance(key, tuple) else (key,): env for key, env in scenarios.items()}
-    if not keyed or any(len(key) != len(names) for key in keyed):
-        raise ValueError(f"Each scenario needs a key with one label for each of {listing(names)}.")
-    labels = [list(dict.fromkeys(column)) for column in zip(*keyed, strict=True)]
-    if missing := [key for key in product(*labels) if key not in keyed]:
+    labels = _labels(list(keyed), dim_names)
+    opened = {listing(key): open_predictors(keyed[key]) for key in product(*labels)}
+    first = next(iter(opened.values()))
+    base = first if static is None else open_predictors(static)
+    grid = Grid.of(base)
+    grid = replace(grid, crs=grid.crs or Grid.of(first).crs)
+    reference = _aligned(base, grid, base, "The first scenario")
+    parts = {label: _aligned(env, grid, base, f"Scenario {label}") for label, env in opened.items()}
+    changed = list(dict.fromkeys(name for layers in parts.values() for name in layers))
+    for label, layers in parts.items():
+        check_present(changed, layers, f"scenario {label}")
+    if static is not None:
+        kept = match_names(as_names(unchanged), reference, "`static`")
+        has_own_files = bool(Lineage.of(first).roots - Lineage.of(base).roots)
+        check_names(changed, reference, kept, has_own_files=has_own_files)
+    first_layers = next(iter(parts.values()))
+    compared = {name: reference.get(name, first_layers[name]) for name in changed}
+    if check_units:
+        _check_stated_units(compared, parts)
+    check_values(compared, parts, check_units=check_units)
+
+    layers = {}
+    for name in changed:
+        layer = _stack_layer([each[name] for each in parts.values()], dim_names, labels, grid)
+        today = compared[name].attrs
+        layer.attrs |= {key: today[key] for key in _CLASS_ATTRIBUTES if key in today}
+        layer.attrs.pop(STATIC_MARK, None)
+        if not check_units:
+            layer.attrs[UNCHECKED_MARK] = 1
+        layers[name] = layer
+    for name, layer in reference.items():
+        if name not in layers:
+            layers[name] = xr.Variable(layer.dims, layer.data, {**layer.attrs, STATIC_MARK: 1})
+    own_axes = first.drop_dims(Grid.of(first).dims).coords
+    new_axes = dict(zip(dim_names, labels, strict=True))
+    return xr.Dataset(layers, {**base.coords, **own_axes, **grid.coordinates(base), **new_axes})
+
+
+def _labels(keys: list[tuple[Hashable, ...]], dims: Sequence[str]) -> list[list[Hashable]]:
+    """The labels along each dimension."""
+    if not keys or any(len(key) != len(dims) for key in keys):
+        raise ValueError(f"Each scenario needs a key with one label for each of {listing(dims)}.")
+    labels = [list(dict.fromkeys(column)) for column in zip(*keys, strict=True)]
+    if missing := [key for key in product(*labels) if key not in keys]:
         raise ValueError(
             f"Every combination of labels is needed, but {listing(missing)} is missing. For an "
             "uneven set, use one dimension with a label each."
         )
-    opened = {key: open_predictors(keyed[key]) for key in product(*labels)}
-    varying = list(dict.fromkeys(name for env in opened.values() for name in env.data_vars))
-    first = Stack.of(next(iter(opened.values())))
-    layers: dict[Hashable, Any] = {}
-    for key, env in opened.items():
-        check_present(varying, env.data_vars, f"scenario {listing(key)}")
-    for name in varying:
-        parts = [first.grid.align(env[name], f"Scenario {listing(k)}") for k, env in opened.items()]
-        if len({part.attrs.get("units") for part in parts} - {None}) > 1:
-            raise ValueError(f"The scenarios give {name!r} in different units.")
-        chunks = {dim: first.chunks[dim] for dim in parts[0].dims}
-        arrays = [part.transpose(*chunks).chunk(chunks).data for part in parts]
-        layers[name] = (*names, *chunks), _stacked(arrays, tuple(map(len, labels))), parts[0].attrs
-    if static is not None:
-        for name, layer in open_predictors(static).data_vars.items():
-            if name not in layers:
-                layers[name] = first.grid.align(layer, f"Static layer {name!r}")
-    return xr.Dataset(layers, {**first.source.coords, **dict(zip(names, labels, strict=True))})
+    return labels
+
+
+def _aligned(env: xr.Dataset, grid: Grid, base: xr.Dataset, what: str) -> Layers:
+    """The layers on the grid, with y and x last, under the names that ``base`` gives them."""
+    layers = {}
+    for name, layer in env.data_vars.items():
+        spelling = find_name(name, base.data_vars) or name
+        if spelling != name and (spelling in env or spelling in layers):
+            raise ValueError(f"{what} has {spelling!r} twice, once as {name!r}. Keep only one.")
+        layers[spelling] = grid.align(layer, what).transpose(..., *grid.dims)
+    return layers
+
+
+def _check_stated_units(reference: Layers, scenarios: Mapping[str, Layers]) -> None:
+    for name, layer in reference.items():
+        today = layer.attrs.get("units")
+        stated = [layers[name].attrs.get("units") for layers in scenarios.values()]
+        first = next(filter(None, stated), None)
+        for label, unit in zip(scenarios, stated, strict=True):
+            if units_conflict(name, today, unit) or not same_unit(name, first, unit):
+                other = first if same_unit(name, today, unit) else today or first
+                raise other_units(
+                    f"Layer {name!r} comes in different units: {unit!r} in scenario {label}, and "
+                    f"{other!r} elsewhere."
+                )
+
+
+def _stack_layer(
+    parts: list[xr.Variable], dims: Sequence[str], labels: list[list[Hashable]], grid: Grid
+) -> xr.Variable:
+    chunks = Stack(xr.Dataset(), grid, (None,), (parts[0],)).chunks
+    arrays = [part.transpose(*chunks).chunk(chunks).data for part in parts]
+    stacked = _stacked(arrays, tuple(map(len, labels)))
+    return xr.Variable((*dims, *chunks), stacked, dict(parts[0].attrs))
 
 
 def _stacked(arrays: list[Any], leading: tuple[int, ...]) -> Any:
@@ -77,25 +159,44 @@ def _stacked(arrays: list[Any], leading: tuple[int, ...]) -> Any:
     )
 
 
-def open_scenarios(pattern: str, *, static: xr.Dataset | None = None, **options: Any) -> xr.Dataset:
+def open_scenarios(
+    pattern: str,
+    *,
+    static: xr.Dataset | None = None,
+    unchanged: Iterable[str] = (),
+    check_units: bool = True,
+    **options: Any,
+) -> xr.Dataset:
     """Open files whose paths name their scenario, with a dimension for each ``{field}``.
 
-    For example ``"future/wc2.1_10m_bioc_{gcm}_{pathway}_{period}.tif"`` or
-    ``"future/{pathway}/*.tif"``. Other options go to ``open_predictors``.
+    Parameters
+    ----------
+    pattern
+        For example ``"future/wc2.1_10m_bioc_{gcm}_{pathway}_{period}.tif"`` or
+        ``"future/{pathway}/*.tif"``.
+    static, unchanged, check_units
+        As for ``stack_scenarios``.
+    **options
+        As for ``open_predictors``.
+
+    Returns
+    -------
+    Dataset
+        The scenarios' layers along the fields, and the static ones without.
     """
     location = Location.of(pattern, options.get("storage_options"))
     parts = [(text, name) for text, name, *_ in string.Formatter().parse(location.path)]
-    dims = list(dict.fromkeys(name for _, name in parts if name))
+    fields = [name for _, name in parts if name]
+    dims = list(dict.fromkeys(fields))
     if not dims:
         raise ValueError(f"The pattern {pattern!r} has no {{field}} to tell the scenarios apart.")
     expression = "".join(
         re.escape(text).replace(r"\*", "[^/]*") + ("([^/]+)" if name else "")
         for text, name in parts
     )
-    fields, keys = [name for _, name in parts if name], set()
-    for path in location.fs.glob(
-        re.sub(r"\*+", "*", location.path.format_map(dict.fromkeys(dims, "*")))
-    ):
+    wildcards = re.sub(r"\*+", "*", location.path.format_map(dict.fromkeys(dims, "*")))
+    keys = set()
+    for path in location.fs.glob(wildcards):
         if match := re.fullmatch(expression, path):
             found = dict(zip(fields, match.groups(), strict=True))
             keys.add(tuple(found[dim] for dim in dims))
@@ -105,4 +206,6 @@ def open_scenarios(pattern: str, *, static: xr.Dataset | None = None, **options:
         key: open_predictors(pattern.format_map(dict(zip(dims, key, strict=True))), **options)
         for key in sorted(keys)
     }
-    return stack_scenarios(scenarios, dims=dims, static=static)
+    return stack_scenarios(
+        scenarios, dims=dims, static=static, unchanged=unchanged, check_units=check_units
+    )

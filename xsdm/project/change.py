@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
-from xsdm.common.messages import check_choice, check_positive
+from xsdm.common.messages import check_choice, check_positive, listing
 from xsdm.common.schema import as_names
 from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.geodesy import chord, outline, positions, size_range
@@ -18,27 +18,60 @@ from xsdm.grid.stack import Block, Stack
 from xsdm.project.area import binary, class_areas
 from xsdm.scorers.base import Array
 
-CHANGE_CLASSES = ("unsuitable", "loss", "stable", "gain")
+CHANGE_CLASSES = ("unsuitable", "loss", "stable", "gain", "unknown")
+_UNKNOWN = CHANGE_CLASSES.index("unknown")
 
 
 @dataclass(frozen=True)
 class RangeChange:
-    """The result of ``range_change``."""
+    """The result of ``range_change``.
+
+    Attributes
+    ----------
+    map
+        0 unsuitable or out of reach, 1 loss, 2 stable, 3 gain, and 4 unknown: today's habitat
+        where the future has no value. Lazy if the inputs are.
+    """
 
     map: xr.DataArray
-    """0 unsuitable or out of reach, 1 loss, 2 stable, 3 gain; lazy if the inputs are."""
 
     @cached_property
     def areas(self) -> pd.DataFrame:
-        """km² of ``loss``, ``stable``, ``gain``, ``current`` and ``future``; ``change_percent``.
+        """A row per scenario: km² of each kind of change, and ``change_percent``.
 
-        There is a row per scenario. The percentage is NaN if the current range is empty.
+        ``current`` is the whole present range: ``loss``, ``stable`` and ``unknown``. ``future`` is
+        ``stable`` and ``gain``. The percentage is gain less loss, over ``current``; it is NaN if
+        that is empty.
         """
-        _, loss, stable, gain, _ = class_areas(self.map, range(5))
-        table = xr.Dataset({"loss": loss, "stable": stable, "gain": gain})
-        table = table.assign(current=loss + stable, future=stable + gain)
-        table["change_percent"] = 100 * (gain - loss) / table["current"].where(table["current"] > 0)
+        _, loss, stable, gain, unknown, mapped = class_areas(self.map, range(_UNKNOWN + 2))
+        _refuse_empty(mapped <= unknown * (1 + 1e-12))
+        current = loss + stable + unknown
+        table = xr.Dataset(
+            {
+                "loss": loss,
+                "stable": stable,
+                "gain": gain,
+                "current": current,
+                "future": stable + gain,
+                "change_percent": 100 * (gain - loss) / current.where(current > 0),
+                "unknown": unknown,
+            }
+        )
         return pd.DataFrame((table if table.dims else table.expand_dims("scenario")).to_dataframe())
+
+
+def _refuse_empty(is_empty: xr.DataArray) -> None:
+    """``is_empty`` has the scenarios' dimensions."""
+    if not is_empty.any():
+        return
+    which = "The future"
+    if is_empty.ndim:
+        flags = is_empty.to_series()
+        which = f"Scenario {listing(flags.index[flags])}"
+    raise ValueError(
+        f"{which} is empty: it has no value at any cell of the current map. Check that its layers "
+        "hold data, and cover the same area."
+    )
 
 
 def range_change(
@@ -77,11 +110,15 @@ def range_change(
         )
         reach = chord(dispersal)
     codes = map_blocks(stack, partial(_classify, reach, halo), "range-change", halo=halo)
-    flags = {"flag_values": list(range(4)), "flag_meanings": " ".join(CHANGE_CLASSES)}
+    flags = {
+        "flag_values": list(range(len(CHANGE_CLASSES))),
+        "flag_meanings": " ".join(CHANGE_CLASSES),
+    }
     result = stack.wrap(codes, "range_change", categorical=1, **flags)
-    return RangeChange(
-        result.assign_coords({d: current[d] for d in stack.extra if d in current.indexes})
-    )
+    result = result.assign_coords({d: current[d] for d in stack.extra if d in current.indexes})
+    if not stack.is_lazy:
+        _refuse_empty(~(result < _UNKNOWN).any(stack.grid.dims))
+    return RangeChange(result)
 
 
 def _classify(reach: float, halo: tuple[int, int], block: Block, out: Array) -> None:
@@ -99,7 +136,9 @@ def _classify(reach: float, halo: tuple[int, int], block: Block, out: Array) -> 
         rows, columns = np.nonzero(is_new)
         cells = positions(block.grid, rows + top, columns + left)
         is_new[rows, columns] = np.isfinite(sources.query(cells, distance_upper_bound=reach)[0])
-    out[0] = current * (1 + future) + 3 * is_new
+    out[0] = current * (1 + future)
+    out[0][is_new] = CHANGE_CLASSES.index("gain")
+    out[0][(current == 1) & np.isnan(future)] = _UNKNOWN
 
 
 def variance_shares(maps: xr.DataArray, dims: Iterable[Hashable] | None = None) -> xr.Dataset:

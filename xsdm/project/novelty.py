@@ -10,6 +10,7 @@ from xsdm.fitting.data import TrainingData
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import score_stack, wrap_all
 from xsdm.grid.stack import Stack
+from xsdm.prepare.scenario_checks import check_something_changes
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import Stacked, chain
@@ -43,6 +44,7 @@ def novelty(env: xr.Dataset, model: Model, *, reference: str = "training") -> xr
     data = model.training.complete
     data = data[data.y] if reference == "presences" else data
     stack = Stack.of(env, model.predictors)
+    check_something_changes(stack)
     layers: dict[Any, dict[str, Any]] = {
         "mess": {"long_name": "Environmental similarity (MESS)"},
         "limiting": {
@@ -55,7 +57,7 @@ def novelty(env: xr.Dataset, model: Model, *, reference: str = "training") -> xr
             "units": "standard deviations",
         },
     }
-    scorer = Stacked((mess_scorer(data), _distance_scorer(data)))
+    scorer = chain(model.nodata_guard, Stacked((mess_scorer(data), _distance_scorer(data))))
     return wrap_all(stack, score_stack(stack, model.schema, scorer, "novelty", len(layers)), layers)
 
 

@@ -10,12 +10,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.common.names import match_names
+from xsdm.common.nodata import NodataGuard
 from xsdm.common.schema import Schema
 from xsdm.common.version import __version__
 from xsdm.fitting.model import Model, SpeciesModels
-from xsdm.fitting.units import UnitCheck
-from xsdm.grid.blockwise import map_blocks
-from xsdm.grid.stack import Block, Stack
+from xsdm.fitting.units import TrainedLayer, UnitCheck
+from xsdm.grid.blockwise import map_blocks, whole_blocks
+from xsdm.grid.grid import Grid
+from xsdm.grid.points import Places
+from xsdm.grid.stack import Block, Stack, spatial_names
+from xsdm.prepare.scenario_checks import UNCHECKED_MARK, check_something_changes
 from xsdm.scorers.affine import Clamp
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import Spread, Stacked, chain, total
@@ -27,67 +32,145 @@ _MODELS_PER_TASK = 16  # Bounds a task's output, however many models there are.
 
 @dataclass(frozen=True)
 class _Member:
+    """A model, ready for one Dataset."""
+
     schema: Schema
     scorer: Scorer
-    check: UnitCheck | None = None
+    layers: tuple[Hashable, ...]
+    """The Dataset's spelling of each predictor."""
+    guard: NodataGuard
+    trained: Mapping[Hashable, TrainedLayer]
+    """For each layer whose units are to be checked."""
+    places: Places | None
 
 
-def _member(model: Any, env: xr.Dataset, predictors: Sequence[str] | None, clamp: bool) -> _Member:
+def _member(
+    model: Any,
+    env: xr.Dataset,
+    *,
+    clamp: bool,
+    check_units: bool,
+    predictors: Sequence[str] | None = None,
+) -> _Member:
+    available = spatial_names(env, Grid.of(env))
+    trained: Mapping[Hashable, TrainedLayer] = {}
+    places = None
     if isinstance(model, Model):
         if predictors is not None:
             raise ValueError("A Model knows its predictors by name; leave out predictors=.")
-        front = Clamp(*model.training.ranges) if clamp else None
-        return _Member(model.schema, chain(front, model.scorer), model.unit_check)
-    if clamp:
+        schema = model.schema
+        scorer = chain(Clamp(*model.training.ranges) if clamp else None, model.scorer)
+        guard = model.nodata_guard
+        trained = model.trained_layers if check_units else {}
+        places = model.training.places
+    elif clamp:
         raise ValueError("Clamping needs the training ranges, which only a Model from fit has.")
-    from xsdm.models.lowering import lower_by_name
+    else:
+        from xsdm.models.lowering import lower_by_name
 
-    return _Member(*lower_by_name(model, predictors, Stack.of(env).names))
+        schema, scorer = lower_by_name(model, predictors, available)
+        guard = NodataGuard(tuple(map(str, schema.names)), np.full((2, len(schema.names)), np.nan))
+    layers = match_names(schema.names, available, "the Dataset")
+    by_layer = {
+        layer: trained[name]
+        for name, layer in zip(schema.names, layers, strict=True)
+        if name in trained and UNCHECKED_MARK not in env.variables[layer].attrs
+    }
+    return _Member(schema, scorer, tuple(layers), guard, by_layer, places)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Neighbouring members with the same predictors, which are scored on the same tiles."""
+
+    schema: Schema
+    layers: tuple[Hashable, ...]
+    guard: NodataGuard
+    scorers: tuple[Scorer, ...]
+
+    def score(self, scorer: Scorer, layers: Mapping[Hashable, Array], out: Array) -> None:
+        pairs = zip(self.schema.names, self.layers, strict=True)
+        inputs = [self.schema.encode(name, layers[layer]) for name, layer in pairs]
+        score_into(chain(self.guard, scorer), inputs, out)
 
 
 @dataclass(frozen=True)
 class _Job:
-    """Neighbouring members with the same predictors are scored on the same tiles."""
-
     names: tuple[Hashable, ...]
-    runs: tuple[tuple[Schema, tuple[Scorer, ...]], ...]
-    check: UnitCheck | None
+    runs: tuple[_Run, ...]
+    checks: tuple[UnitCheck, ...]
 
     @classmethod
     def of(cls, stack: Stack, members: Sequence[_Member]) -> "_Job":
-        runs = groupby(members, key=lambda member: member.schema)
-        checks = [member.check for member in members if member.check]
-        for check in checks:
-            check.attributes(
-                {n: v.attrs.get("units") for n, v in zip(stack.names, stack.variables, strict=True)}
-            )
-        scorers = tuple((schema, tuple(member.scorer for member in run)) for schema, run in runs)
-        return cls(stack.names, scorers, UnitCheck.widest(checks) if checks else None)
-
-    def _inputs(self, block: Block) -> list[tuple[list[Array], tuple[Scorer, ...]]]:
-        layers = dict(zip(self.names, block.layers, strict=True))
-        if self.check:
-            self.check.values(layers)
-        return [
-            ([schema.encode(n, layers[n]) for n in schema.names], run) for schema, run in self.runs
-        ]
+        runs = []
+        for _, group in groupby(members, key=lambda member: member.schema):
+            first, *rest = group
+            scorers = tuple(member.scorer for member in (first, *rest))
+            runs.append(_Run(first.schema, first.layers, first.guard, scorers))
+        return cls(stack.names, tuple(runs), _unit_checks(stack, members))
 
     def each(self, block: Block, out: Array) -> None:
-        for layers, run in self._inputs(block):
-            score_into(Stacked(run) if run[1:] else run[0], layers, out[: len(run)])
-            out = out[len(run) :]
+        layers = dict(zip(self.names, block.layers, strict=True))
+        for run in self.runs:
+            count = len(run.scorers)
+            run.score(Stacked(run.scorers) if count > 1 else run.scorers[0], layers, out[:count])
+            out = out[count:]
+        self.check(block)
 
     def summed(self, block: Block, out: Array) -> None:
-        out[:], part = 0, np.empty_like(out)
-        for layers, run in self._inputs(block):
-            score_into(total(run), layers, part)
+        layers = dict(zip(self.names, block.layers, strict=True))
+        part = np.empty_like(out)
+        out[:] = 0
+        for run in self.runs:
+            run.score(total(run.scorers), layers, part)
             out += part
+        self.check(block)
+
+    def check(self, block: Block) -> None:
+        """After scoring, so that a no-data code is refused as such and not as a unit."""
+        layers = dict(zip(self.names, block.layers, strict=True))
+        for check in self.checks:
+            check(block, layers)
+
+
+def _unit_checks(stack: Stack, members: Sequence[_Member]) -> tuple[UnitCheck, ...]:
+    """Compare the stated units now. The first model to use a layer will compare its values."""
+    variables = dict(zip(stack.names, stack.variables, strict=True))
+    checks = []
+    covered: set[Hashable] = set()
+    for member in members:
+        for name, layer in member.trained.items():
+            layer.compare_unit(variables[name].attrs.get("units"))
+        fresh = {name: layer for name, layer in member.trained.items() if name not in covered}
+        if fresh:
+            checks.append(UnitCheck.on(stack.grid, fresh, member.places))
+            covered |= set(fresh)
+    return tuple(checks)
+
+
+def _apply(
+    method: Callable[[_Job, Block, Array], None],
+    stack: Stack,
+    members: Sequence[_Member],
+    name: str,
+    outputs: int | None = None,
+) -> Any:
+    job = _Job.of(stack, members)
+    if stack.is_lazy:
+        return map_blocks(stack, partial(method, job), name, outputs=outputs)
+    # In memory the whole of each layer is at hand, which is better evidence than its parts.
+    data = map_blocks(stack, partial(method, replace(job, checks=())), name, outputs=outputs)
+    for block in whole_blocks(stack):
+        job.check(block)
+    return data
 
 
 def _stack_for(env: xr.Dataset, members: Sequence[_Member]) -> Stack:
     if not members:
         raise ValueError("There is no model to predict with.")
-    return Stack.of(env, dict.fromkeys(name for member in members for name in member.schema.names))
+    stack = Stack.of(env, [name for member in members for name in member.layers])
+    check_something_changes(stack)
+    return stack
 
 
 def _map(
@@ -103,17 +186,14 @@ def _map(
     if not many:
         if dim is not None:
             raise ValueError("dim= names the dimension for a mapping of models; this is one model.")
-        data = map_blocks(stack, partial(_Job.each, _Job.of(stack, members)), name)
+        data = _apply(_Job.each, stack, members, name)
         return stack.wrap(data, name, **attrs, **_provenance(model))
     dim = dim or ("species" if isinstance(model, SpeciesModels) else "model")
     if dim in stack.dims:
         raise ValueError(f"The predictors already have a dimension {dim!r}. Pass another as dim=.")
     size = _MODELS_PER_TASK if stack.is_lazy else len(members)
     batches = [members[start : start + size] for start in range(0, len(members), size)]
-    parts = [
-        map_blocks(stack, partial(_Job.each, _Job.of(stack, b)), name, outputs=len(b))
-        for b in batches
-    ]
+    parts = [_apply(_Job.each, stack, b, name, outputs=len(b)) for b in batches]
     maps = stack.wrap(np.concatenate(parts) if parts[1:] else parts[0], name, dim, **attrs)
     return maps.assign_coords({dim: pd.Index(list(model), tupleize_cols=False).to_numpy()})
 
@@ -133,6 +213,7 @@ def predict(
     dim: str | None = None,
     clamp: bool = False,
     predictors: Sequence[str] | None = None,
+    check_units: bool = True,
 ) -> xr.DataArray:
     """Map suitability from 0 to 1, as float32; lazy if ``env`` is.
 
@@ -149,12 +230,22 @@ def predict(
         Hold each predictor within its training range.
     predictors
         For an estimator fitted without column names: its inputs, in order.
+    check_units
+        False accepts a layer that seems to be in other units than in training.
     """
-    return _map(env, model, lambda each: _member(each, env, predictors, clamp), "suitability", dim)
+    member_of = partial(
+        _member, env=env, clamp=clamp, check_units=check_units, predictors=predictors
+    )
+    return _map(env, model, member_of, "suitability", dim)
 
 
 def uncertainty(
-    env: xr.Dataset, model: Any, *, dim: str | None = None, clamp: bool = False
+    env: xr.Dataset,
+    model: Any,
+    *,
+    dim: str | None = None,
+    clamp: bool = False,
+    check_units: bool = True,
 ) -> xr.DataArray:
     """Map the standard deviation of suitability; lazy if ``env`` is.
 
@@ -163,14 +254,19 @@ def uncertainty(
     """
 
     def member_of(each: Any) -> _Member:
-        member = _member(each, env, None, clamp)
+        member = _member(each, env, clamp=clamp, check_units=check_units)
         return replace(member, scorer=Spread(member.scorer))
 
     return _map(env, model, member_of, "uncertainty", dim)
 
 
 def richness(
-    env: xr.Dataset, models: Mapping[Any, Model], *, binary: bool = True, clamp: bool = False
+    env: xr.Dataset,
+    models: Mapping[Any, Model],
+    *,
+    binary: bool = True,
+    clamp: bool = False,
+    check_units: bool = True,
 ) -> xr.DataArray:
     """Map the number of species, without ever holding their maps; lazy if ``env`` is.
 
@@ -179,12 +275,14 @@ def richness(
     binary
         Count the species at or above their own thresholds. False sums their suitabilities.
     """
-    members = [_member(model, env, None, clamp) for model in models.values()]
+    members = [
+        _member(model, env, clamp=clamp, check_units=check_units) for model in models.values()
+    ]
     if binary:
         cuts = [at_least(model.threshold) for model in models.values()]
         members = [
             replace(m, scorer=chain(m.scorer, cut)) for m, cut in zip(members, cuts, strict=True)
         ]
     stack = _stack_for(env, members)
-    data = map_blocks(stack, partial(_Job.summed, _Job.of(stack, members)), "richness")
+    data = _apply(_Job.summed, stack, members, "richness")
     return stack.wrap(data, "richness", units="species", xsdm_version=__version__)

@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 from matplotlib.patches import Patch
 
+from xsdm.common.schema import class_labels
 from xsdm.grid.grid import Grid, parse_crs
 from xsdm.grid.points import Places
 from xsdm.report.style import (
@@ -17,6 +18,7 @@ from xsdm.report.style import (
     GREY,
     ORANGE,
     VERMILION,
+    YELLOW,
     colour,
     panels,
     styled,
@@ -25,7 +27,10 @@ from xsdm.report.style import (
 
 _MOST_PIXELS = 900
 _MOST_PANELS = 36
-_CLASS_COLOURS = {"presence": [GREY, GREEN], "range_change": [GREY, ORANGE, "#555555", BLUE]}
+_CLASS_COLOURS = {
+    "presence": [GREY, GREEN],
+    "range_change": [GREY, ORANGE, "#555555", BLUE, YELLOW],
+}
 
 
 def coarsened(layer: xr.DataArray, pixels: int = _MOST_PIXELS) -> xr.DataArray:
@@ -50,7 +55,12 @@ def coarsened(layer: xr.DataArray, pixels: int = _MOST_PIXELS) -> xr.DataArray:
 
 def _classes(layer: xr.DataArray) -> dict[float, str] | None:
     if "flag_meanings" in layer.attrs:
-        return dict(enumerate(str(layer.attrs["flag_meanings"]).split()))
+        labels = class_labels(layer.attrs)
+        held = np.unique(layer.values[np.isfinite(layer.values)]).tolist()
+        # The kinds of change keep their colours, whichever of them occur.
+        always = range(4) if layer.name == "range_change" else ()
+        shown = sorted({*held, *always})
+        return {value: labels.get(value, f"{value:g}").replace("_", " ") for value in shown}
     if layer.name == "presence":
         return {0: "unsuitable", 1: "suitable"}
     if layer.attrs.get("categorical") or layer.dtype == bool:
@@ -66,7 +76,10 @@ def _colouring(layer: xr.DataArray, classes: dict[float, str] | None) -> dict[st
             many if len(classes) > 7 else map(colour, range(len(classes)))
         )
         edges = [value - 1e-6 for value in classes] + [max(classes) + 1]
-        return {"cmap": ListedColormap(list(colours)), "norm": BoundaryNorm(edges, len(classes))}
+        return {
+            "cmap": ListedColormap(list(colours)[: len(classes)]),
+            "norm": BoundaryNorm(edges, len(classes)),
+        }
     if layer.name == "mess":
         return {"cmap": "RdBu", "norm": Normalize(-100, 100)}
     known = layer.values[np.isfinite(layer.values)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xsdm.common.names import standard_name
 from xsdm.common.schema import as_names
 from xsdm.evaluation.metrics import calibration_bins
 from xsdm.evaluation.thresholds import Confusion, paired, tss_curve
@@ -28,23 +29,29 @@ from xsdm.report.style import (
     styled,
     with_unit,
 )
+from xsdm.scorers.base import Array
 
 
 def _label(model: Model, name: Any) -> str:
-    described = f"{name}: {LONG_NAMES[name].lower()}" if name in LONG_NAMES else name
+    standard = standard_name(name)
+    described = f"{standard}: {LONG_NAMES[standard].lower()}" if standard in LONG_NAMES else name
     return with_unit(described, model.provenance.get("units", {}).get(name))
 
 
-def _class_names(values: Any) -> list[str]:
-    return [value if isinstance(value, str) else f"{value:g}" for value in values]
+def _class_names(model: Model, name: Any, values: Array) -> list[str]:
+    labels = dict(model.provenance.get("classes", {}).get(name, []))
+    return [
+        value if isinstance(value, str) else labels.get(value, f"{value:g}").replace("_", " ")
+        for value in values
+    ]
 
 
 def draw_response(ax: Any, model: Model, name: Any, **options: Any) -> None:
     """A curve with a tick for each presence, or a bar for each class."""
     curve = partial_dependence(model, [name], **options)
     if name in model.schema.categorical:
-        labels = _class_names(curve[name].values)
-        ax.bar(labels, curve.values, color=BLUE)
+        labels = _class_names(model, name, curve[name].values)
+        ax.bar(range(len(labels)), curve.values, color=BLUE, tick_label=labels)
         ax.tick_params(
             axis="x", labelsize="x-small", labelrotation=90 * (len("".join(labels)) > 24)
         )
@@ -122,7 +129,7 @@ class ModelPlots:
             places.append(np.arange(surface.sizes[name]) if is_class else surface[name].values)
             axis.set_label_text(_label(self._model, name))
             if is_class:
-                axis.set_ticks(places[-1], _class_names(surface[name].values))
+                axis.set_ticks(places[-1], _class_names(self._model, name, surface[name].values))
             else:
                 axis.get_major_locator().set_params(nbins=4)
         ax.plot_surface(*np.meshgrid(*places, indexing="ij"), surface.values, cmap="viridis")

@@ -177,6 +177,11 @@ def _add_maps(
                     f"In the scenarios, up to {share:.0f}% of the area has conditions that the "
                     "model never saw. Range change there is a guess."
                 )
+            if (unknown := (change.areas["unknown"] / change.areas["current"]).max()) > 0:
+                page["cautions"].append(
+                    f"Scenarios have no data for up to {100 * unknown:.2g}% of today's habitat. "
+                    "It counts as neither lost nor kept."
+                )
             page["scenarios"] = "; ".join(page["change"].index)
 
 
