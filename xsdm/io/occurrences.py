@@ -1,35 +1,42 @@
 """``read_occurrences``: from a file of records to points."""
 
+import gzip
 import io
+import posixpath
 import tempfile
 import zipfile
-from collections.abc import Sequence
+import zlib
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
-from typing import Any
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
+import pyarrow.parquet
+import pyproj
 
-from xsdm.common.messages import listing, require, warn
-from xsdm.grid.grid import WGS84, crs_text, parse_crs
-from xsdm.grid.points import Places, coordinate_columns, find_column, make_points, plain_name
-from xsdm.io import archives, cell_values, tables
+from xsdm.common.messages import refusal, warn, with_context
+from xsdm.grid.grid import crs_text
+from xsdm.io import archives, vector_files
+from xsdm.io.darwin_core import Core
+from xsdm.io.delimited import read_delimited
+from xsdm.io.layout import HEADER_WITHIN, find_layout
 from xsdm.io.locations import Location, PathLike, StorageOptions
+from xsdm.io.record_points import PointMaker
 from xsdm.io.status import marked_absent
-from xsdm.scorers.base import Array
+from xsdm.io.tables import read_workbook
+from xsdm.io.text_blocks import Opener, Text
 
-_VECTOR = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".gml")
 _WORKBOOK = (".xlsx", ".xlsm", ".xls", ".ods")
-_SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average", "median"}
-_MAXENT_NODATA = -9999
+_META = "meta.xml"
+_UNREADABLE = (ValueError, KeyError, EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error)
 
 
 def read_occurrences(
     path: PathLike,
     *,
-    crs: Any = None,
+    crs: str | int | pyproj.CRS | None = None,
     x: str | None = None,
     y: str | None = None,
     layer: str | None = None,
@@ -40,10 +47,11 @@ def read_occurrences(
 
     Reads delimited text as people and spreadsheets save it, Excel, GBIF downloads, Darwin Core
     archives, Maxent's samples-with-data files, GeoPackage, Shapefile, GeoJSON and GeoParquet.
-    Rows without coordinates stay, with no geometry, for ``clean`` and ``fit`` to count.
 
     Parameters
     ----------
+    path
+        A file or URL, or the folder of an unpacked Darwin Core archive.
     crs
         The CRS of the coordinates. Needed if they are not degrees and the file states none.
     x, y
@@ -53,168 +61,129 @@ def read_occurrences(
     keep_absent
         Keep records marked absent. By default they are left out, with a warning, and counted in
         ``attrs["marked_absent"]``.
+    storage_options
+        For a URL, the options of its fsspec file system, such as credentials.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        A row per record. Rows without coordinates stay, with no geometry, for ``clean`` and
+        ``fit`` to count. Beyond a million rows, text that repeats is held as ``category``.
     """
     if (x is None) != (y is None):
-        raise ValueError("Name both coordinate columns, x and y, or neither.")
+        raise refusal(
+            "Name both coordinate columns,",
+            python="x and y, or neither.",
+            command_line="--x and --y, or neither.",
+        )
     location = Location.of(path, storage_options).existing()
-    reader = _Reader(crs_text(crs) if crs is not None else None, x, y, layer)
+    reader = _Reader(PointMaker(None if crs is None else crs_text(crs), x, y), layer)
     try:
-        if location.is_local and location.suffix in _VECTOR:
-            points = reader.vector(location.path)
+        if location.is_local:
+            points = reader.local(Path(location.path))
         else:
-            points = reader.file(location.name, [location.fs.cat_file(location.path)])
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(f"Cannot read {location.name}. {error}") from error
-    absent = marked_absent(points) & (not keep_absent)
-    if absent.any():
-        warn(f"Left out {absent.sum():,} records of {location.name} that are marked absent.")
+            content = location.fs.cat_file(location.path)
+            points = reader.file(location.name, partial(io.BytesIO, content))
+    except UnicodeError as error:
+        raise ValueError(
+            f"Cannot read {location.name}. It is not text in one encoding throughout. Save it as "
+            "UTF-8 CSV."
+        ) from error
+    except _UNREADABLE as error:
+        raise with_context(f"Cannot read {location.name}.", error) from error
+
+    left_out = 0
+    if not keep_absent and (absent := marked_absent(points)).any():
+        left_out = int(absent.sum())
+        warn(f"Left out {left_out:,} records of {location.name} that are marked absent.")
         points = points[~absent]
-    points = points.reset_index(drop=True)
-    points.attrs["marked_absent"] = int(absent.sum())
+    points.index = pd.RangeIndex(len(points))
+    points.attrs["marked_absent"] = left_out
     return points
 
 
 @dataclass(frozen=True)
 class _Reader:
-    crs: str | None
-    x: str | None
-    y: str | None
+    """Picks the reader for each kind of file."""
+
+    points: PointMaker
     layer: str | None
 
-    @property
-    def projected(self) -> bool:
-        return self.crs is not None and not parse_crs(self.crs).is_geographic
+    def local(self, path: Path) -> gpd.GeoDataFrame:
+        suffix = path.suffix.lower()
+        if suffix in vector_files.SUFFIXES:
+            return self.points.from_table(vector_files.read_vector(str(path), suffix, self.layer))
+        is_archive = path.is_dir() or path.name == _META
+        folder = path if path.is_dir() else path.parent
+        core = None
+        if (is_archive or suffix in (".txt", ".csv", ".tsv")) and (folder / _META).is_file():
+            core = Core.of((folder / _META).read_bytes())
+        if core and (is_archive or (core.holds_records and path.name in core.locations)):
+            only = None if is_archive else path.name
+            return self.points.from_cells(core.read(lambda name: (folder / name).open("rb"), only))
+        if path.is_dir():
+            raise ValueError("It is a folder, and not a Darwin Core archive. Name a file in it.")
+        return self.file(PurePosixPath(path.name), lambda: path.open("rb"))
 
-    def file(self, name: PurePosixPath, held: list[bytes], header: str = "") -> gpd.GeoDataFrame:
-        """``held`` is emptied as it is read, so that a huge file is not in memory twice."""
+    def file(self, name: PurePosixPath, opener: Opener) -> gpd.GeoDataFrame:
         suffix = name.suffix.lower()
-        if suffix == ".gz":
-            return self.file(name.with_suffix(""), [archives.gunzip(held.pop())])
-        if suffix == ".zip":
-            return self._zipped(archives.open_zip(held.pop()))
-        if suffix in _VECTOR:
-            return self.vector(held[0])
-        if suffix in (".parquet", ".geoparquet"):
-            metadata = (
-                require("pyarrow.parquet", "parquet").read_schema(io.BytesIO(held[0])).metadata
-            )
-            if b"geo" in (metadata or {}):
-                return self._geometry(gpd.read_parquet(io.BytesIO(held[0])))
-            return self._table(pd.read_parquet(io.BytesIO(held[0])))
-        if suffix in _WORKBOOK:
-            if suffix != ".xls":
-                archives.open_zip(held[0])
-            return self._text(tables.read_workbook(held[0], self._is_header, self.layer))
-        return self._text(
-            tables.read_delimited(header + tables.decode(held.pop()), self._is_header)
-        )
+        with opener() as stream:
+            if suffix == ".gz":
+                return self.file(name.with_suffix(""), partial(io.BytesIO, archives.gunzip(stream)))
+            if suffix == ".zip":
+                return self._zipped(archives.open_zip(stream))
+            if suffix in vector_files.SUFFIXES:
+                frame = vector_files.read_vector(stream.read(), suffix, self.layer)
+                return self.points.from_table(frame)
+            if suffix in (".parquet", ".geoparquet"):
+                return self.points.from_table(_read_parquet(stream.read()))
+            if suffix in _WORKBOOK:
+                return self.points.from_cells(self._workbook(stream.read(), suffix))
+        text = Text.of(opener)
+        layout = find_layout(text.first_lines(2 * HEADER_WITHIN), self.points.find_coordinates)
+        return self.points.from_cells(read_delimited(text, layout))
+
+    def _workbook(self, content: bytes, suffix: str) -> pd.DataFrame:
+        if suffix != ".xls":  # The others are zip files, to which the size limit applies.
+            archives.open_zip(io.BytesIO(content))
+        return read_workbook(content, self.points.find_coordinates, self.layer)
 
     def _zipped(self, archive: zipfile.ZipFile) -> gpd.GeoDataFrame:
-        member, header = archives.find_records(archive, self.layer)
+        if (cells := self._darwin_core(archive)) is not None:
+            return self.points.from_cells(cells)
+        member = archives.find_records(archive, self.layer)
         inner = replace(self, layer=None)
-        if not member.lower().endswith(_VECTOR):
-            return inner.file(PurePosixPath(member), [archive.read(member)], header)
+        if not member.lower().endswith(vector_files.SUFFIXES):
+            return inner.file(PurePosixPath(member), partial(archive.open, member))
         with tempfile.TemporaryDirectory() as folder:
             archive.extractall(folder)
-            return inner.vector(archive.extract(member, folder))
+            return inner.local(Path(archive.extract(member, folder)))
 
-    def vector(self, source: str | bytes) -> gpd.GeoDataFrame:
-        from pyogrio.errors import DataLayerError, DataSourceError
-
-        try:
-            layers = gpd.list_layers(source).dropna()["name"]
-            if self.layer is None and len(layers) > 1:
-                raise ValueError(f"It has the layers {listing(layers)}. Choose one with layer=....")
-            frame = gpd.read_file(source, layer=self.layer or next(iter(layers), None))
-        except (DataSourceError, DataLayerError) as error:
-            raise ValueError(str(error)) from error
-        return self._geometry(frame) if isinstance(frame, gpd.GeoDataFrame) else self._table(frame)
-
-    def _geometry(self, frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-        if self.x is not None:
-            return self._table(pd.DataFrame(frame.drop(columns=frame.geometry.name)))
-        if (frame.geom_type == "MultiPoint").any():
-            frame = pd.concat([frame.explode(), frame[frame.geometry.isna()]]).sort_index(
-                kind="stable"
+    def _darwin_core(self, archive: zipfile.ZipFile) -> pd.DataFrame | None:
+        """None unless a ``meta.xml`` describes the table that is wanted."""
+        metas = [name for name in archives.members(archive) if posixpath.basename(name) == _META]
+        if len(metas) > 1 and self.layer is None:
+            raise refusal(
+                f"It holds {len(metas)} Darwin Core archives.",
+                python="Name the table to read with layer=....",
+                command_line="Name the table to read with --layer.",
             )
-        places = Places.of(frame)
-        if places.crs and self.crs and not frame.crs.equals(self.crs, ignore_axis_order=True):
-            raise ValueError(f"It states its own CRS, {frame.crs.name}. Leave out crs=.")
-        crs = self._checked_crs(places.x, places.y, places.crs or self.crs)
-        return frame.set_crs(parse_crs(crs), allow_override=True)
-
-    def _columns(self, names: Sequence[Any]) -> tuple[Any, Any, bool] | None:
-        if self.x is not None:
-            x, y = (
-                n if n in names else find_column(names, plain_name(n)) for n in (self.x, self.y)
-            )
-            return None if x is None or y is None else (x, y, False)
-        found = coordinate_columns(names)
-        if found and found[2] and self.projected:
-            return coordinate_columns(name for name in names if name not in found[:2]) or found
-        return found
-
-    def _is_header(self, names: Sequence[str]) -> bool:
-        found = self._columns(names)
-        for name in found[:2] if found else ():
-            if names.count(name) > 1:
-                raise ValueError(f"It has two columns named {name!r}. Remove or rename one.")
-        return found is not None
-
-    def _text(self, table: pd.DataFrame) -> gpd.GeoDataFrame:
-        located = (self._columns(list(table.columns)) or ())[:2]
-        labels = [
-            row
-            for row, *cells in table.tail(5).itertuples()
-            if _SUMMARIES & set(map(plain_name, cells[:1]))
-        ]
-        if labels:
-            warn(f"Left out row {listing(labels)}, which is a total or a mean and not a record.")
-            table = table.drop(labels)
-        comma = any(cell_values.uses_decimal_comma(table[name]) for name in located)
-        # Maxent's layout: species, the two coordinates, then the predictors.
-        is_swd = list(table.columns[1:3]) == list(located)
-        for name in table.columns.drop(list(located)):
-            column = cell_values.typed(table[name], "," if comma else ".")
-            if is_swd and pd.api.types.is_numeric_dtype(column):
-                column = column.mask(column == _MAXENT_NODATA)
-            table[name] = column
-        return self._table(table)
-
-    def _table(self, table: pd.DataFrame) -> gpd.GeoDataFrame:
-        found = self._columns(list(table.columns))
-        if found is None:
-            raise ValueError(
-                f"Found no coordinates among {listing(table.columns)}. Name them with x= and y=."
-            )
-        x = cell_values.coordinates(table[found[0]], "EW", projected=self.projected)
-        y = cell_values.coordinates(table[found[1]], "NS", projected=self.projected)
-        if found[2] and self.projected and _mostly_degrees(x, y):
-            raise ValueError(
-                f"Columns {listing(found[:2])} hold degrees, but crs= is projected. crs= says what "
-                "the file's numbers are; points are reprojected to the rasters as needed."
-            )
-        table[found[0]], table[found[1]] = x, y
-        return make_points(table, x, y, self._checked_crs(x, y, self.crs))
-
-    def _checked_crs(self, x: Array, y: Array, crs: str | None) -> str:
-        if crs is not None and not parse_crs(crs).is_geographic:
-            return crs
-        if _mostly_degrees(x, y):
-            return crs or WGS84
-        if _mostly_degrees(y, x):
-            raise ValueError(
-                "Most latitudes lie beyond 90°: longitude and latitude seem to be swapped. "
-                "Exchange them with x=... and y=...."
-            )
-        first = np.flatnonzero(np.isfinite(x + y))[0]
-        raise ValueError(
-            f"Coordinates such as ({x[first]:.10g}, {y[first]:.10g}) are not degrees, so they must "
-            "be projected. Give their CRS, as in crs='EPSG:32633'."
-        )
+        wanted = self.layer and archives.find_records(archive, self.layer)
+        for meta in metas:
+            folder = posixpath.dirname(meta)
+            only = posixpath.relpath(wanted, folder or ".") if wanted else None
+            core = Core.of(archive.read(meta))
+            if core and (only is None or (core.holds_records and only in core.locations)):
+                return core.read(partial(_open_member, archive, folder), only)
+        return None
 
 
-def _mostly_degrees(x: Array, y: Array) -> bool:
-    """A few impossible rows are mistakes for ``clean`` to drop, not another CRS."""
-    possible = (np.abs(x) <= 360) & (np.abs(y) <= 90)
-    return bool(2 * possible.sum() >= np.isfinite(x + y).sum())
+def _open_member(archive: zipfile.ZipFile, folder: str, name: str) -> IO[bytes]:
+    stored = {posixpath.normpath(member): member for member in archive.namelist()}
+    return archive.open(stored[posixpath.normpath(posixpath.join(folder, name))])
+
+
+def _read_parquet(content: bytes) -> pd.DataFrame:
+    metadata = pyarrow.parquet.read_schema(io.BytesIO(content)).metadata or {}
+    read = gpd.read_parquet if b"geo" in metadata else pd.read_parquet
+    return read(io.BytesIO(content))

@@ -1,7 +1,8 @@
 """Dropping unusable records, each with its reason."""
 
+import re
+from collections.abc import Hashable
 from functools import partial
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -13,39 +14,50 @@ from xsdm.common.messages import check_choice, check_positive, listing
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.geodesy import chord, outline, positions
 from xsdm.grid.grid import Grid, parse_crs
-from xsdm.grid.points import Places, as_points, find_column, locate, move_to_cells
+from xsdm.grid.points import Places, Points, as_points, locate, move_to_cells
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Block, Stack, categorical_names
-from xsdm.io.status import marked_absent
+from xsdm.io.columns import DATES, OBSCURED, OTHER_TIMES, UNCERTAINTY_M, columns_named
+from xsdm.io.dates import day_codes, year_span
+from xsdm.io.status import YES, marked_absent, not_wild, says
 from xsdm.io.taxa import species_names
 from xsdm.scorers.base import Array
 
 binomials = species_names
-_UNCERTAINTY = ("coordinateuncertaintyinmeters", "coorduncertaintym", "uncertaintym", "uncertainty")
-_DATES = ("year", "eventdate", "date", "earliestdatecollected")
+
+_OBSCURED_M = 22_000
+"""iNaturalist moves an obscured record to anywhere in its cell of 0.2°."""
 
 
 def clean(
     env: xr.Dataset,
-    points: Any,
+    points: Points,
     *,
     max_uncertainty_m: float | None = None,
     years: tuple[int | None, int | None] | None = None,
     snap_km: float | None = None,
     outliers: float | None = None,
     by: str | None = "auto",
+    wild_only: bool = True,
+    date_column: str | None = None,
+    uncertainty_column: str | None = None,
 ) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
     """Split records into ``(kept, dropped)``; ``dropped`` has a ``reason`` column.
 
     Always dropped: records marked absent; missing, impossible and 0/0 coordinates; records off
-    the grid or on missing cells; and exact duplicates.
+    the grid or on missing cells; and duplicates, which share species, coordinates and date.
 
     Parameters
     ----------
+    env
+        The predictors.
+    points
+        The records: a GeoDataFrame, or a table with coordinate columns.
     max_uncertainty_m
         Also drop records whose stated coordinate uncertainty is larger.
     years
-        Also drop records from before the first or after the last year, or of unknown year.
+        Also drop records from before the first or after the last year, or of unknown year. A
+        range of dates must lie wholly within them.
     snap_km
         Move records that miss the valid cells to the nearest one within this distance, and say
         so in a column ``snapped``.
@@ -54,46 +66,60 @@ def clean(
         quartiles of any numeric predictor.
     by
         The species column: duplicates and outliers are judged within its values. By default
-        the first two words of a column named like ``species``; None treats all the
-        records as one species.
+        the species named in a column such as ``species``; None treats all the records as one
+        species.
+    wild_only
+        Drop records marked as fossils, living collections, captive or cultivated.
+    date_column
+        The column of dates or years, if its name is not one that the usual providers give it.
+    uncertainty_column
+        The same for the coordinate uncertainty, in metres.
+
+    Returns
+    -------
+    kept, dropped : geopandas.GeoDataFrame
+        Every record is in one of them, with its index.
     """
-    for name, value in {"snap_km": snap_km, "outliers": outliers}.items():
-        check_positive(name, value)
+    check_positive("snap_km", snap_km)
+    check_positive("outliers", outliers)
     stack = Stack.of(env)
     records = as_points(points, stack.grid.crs).copy()
+    places = Places.of(records)
     species = pd.factorize(species_names(records))[0] if by == "auto" else group_codes(records, by)
-    places, reasons = Places.of(records), _Reasons(len(records))
-    reasons.drop(marked_absent(records), "marked absent")
-    reasons.drop(~np.isfinite(places.x + places.y), "missing coordinates")
-    if places.crs and parse_crs(places.crs).is_geographic:
-        impossible = (np.abs(places.y) > 90) | (places.x < -180) | (places.x > 360)
-        reasons.drop(impossible, "impossible coordinates")
-    reasons.drop((places.x == 0) & (places.y == 0), "zero coordinates")
+    dates = _chosen(records, date_column, DATES)
+    uncertainties = _chosen(records, uncertainty_column, UNCERTAINTY_M)
+    reasons = _Reasons(len(records))
+
+    # Values sampled from a predictor say nothing of the record, whatever its name.
+    notes = records.drop(columns=list(env.data_vars), errors="ignore")
+    reasons.drop(marked_absent(notes), "marked absent")
+    if wild_only:
+        for reason, is_marked in not_wild(notes).items():
+            reasons.drop(is_marked, reason)
+    _drop_bad_coordinates(reasons, places)
     if max_uncertainty_m is not None:
-        stated = _column(records, _UNCERTAINTY, "max_uncertainty_m")
-        metres = pd.to_numeric(stated, errors="coerce").astype(float)
-        if len(unread := stated[metres.isna() & stated.notna() & (stated != "NA")]):
-            raise ValueError(f"Column {stated.name!r} must hold metres, not {listing(unread, 3)}.")
-        reasons.drop(metres.to_numpy() > max_uncertainty_m, "coordinate uncertainty")
+        metres = _uncertainty_m(notes, uncertainties)
+        reasons.drop(metres > max_uncertainty_m, "coordinate uncertainty")
     if years is not None:
-        dates = _column(records, _DATES, "years").astype("string")
-        year = dates.str.extract(r"(?<!\d)([12]\d{3})", expand=False).astype(float).to_numpy()
-        reasons.drop(np.isnan(year), "unknown year")
-        reasons.drop((year < (years[0] or 0)) | (year > (years[1] or np.inf)), "outside the years")
+        _drop_other_years(reasons, dates, *years)
 
     rows, columns = locate(stack.grid, places)
     values = pd.DataFrame(values_at(stack, rows, columns))
     if snap_km is not None:
         stray = np.flatnonzero(reasons.kept & values.isna().any(axis=1).to_numpy())
-        near, *cells = _nearest_valid(stack, places.on(stack.grid)[stray], snap_km)
-        rows[stray[near]], columns[stray[near]] = cells
-        records["snapped"] = np.isin(np.arange(len(records)), stray[near])
-        records = move_to_cells(records, stack.grid, rows, columns, records["snapped"].to_numpy())
+        near, near_rows, near_columns = _nearest_valid(stack, places.on(stack.grid)[stray], snap_km)
+        snapped = stray[near]
+        rows[snapped] = near_rows
+        columns[snapped] = near_columns
+        records["snapped"] = np.isin(np.arange(len(records)), snapped)
+        records = move_to_cells(records, stack.grid, rows, columns, snapped)
         values = pd.DataFrame(values_at(stack, rows, columns))
     reasons.drop(rows < 0, "off the grid")
     reasons.drop(values.isna().any(axis=1).to_numpy(), "missing predictors")
-    keys = pd.DataFrame({"x": places.x, "y": places.y, "species": species, "kept": reasons.kept})
-    reasons.drop(keys.duplicated().to_numpy(), "duplicate")
+
+    days = [day_codes(column) for column in dates + columns_named(notes, OTHER_TIMES)]
+    keys = [places.x, places.y, species, reasons.kept, *days]
+    reasons.drop(repeats(keys), "duplicate")
     if outliers is not None:
         numeric = values.drop(columns=categorical_names(env))[reasons.kept]
         for name, is_outlier in _outliers(numeric, species[reasons.kept], outliers).items():
@@ -105,30 +131,81 @@ class _Reasons:
     """The first reason for which each record was dropped."""
 
     def __init__(self, size: int) -> None:
-        self.kept, self.text = np.ones(size, bool), np.full(size, "", object)
+        self.kept = np.ones(size, bool)
+        self.text = np.full(size, "", object)
 
-    def drop(self, which: Any, reason: str) -> None:
+    def drop(self, which: Array | pd.Index, reason: str) -> None:
         fresh = np.arange(len(self.kept))[which]
         fresh = fresh[self.kept[fresh]]
-        self.kept[fresh], self.text[fresh] = False, reason
+        self.kept[fresh] = False
+        self.text[fresh] = reason
 
 
-def group_codes(records: pd.DataFrame, by: Any) -> Array:
+def group_codes(records: pd.DataFrame, by: Hashable | None) -> Array:
     if by is None:
         return np.zeros(len(records), np.intp)
     check_choice("column", by, records.columns)
     return np.asarray(pd.factorize(records[by])[0])
 
 
-def _column(records: pd.DataFrame, names: tuple[str, ...], option: str) -> pd.Series:
-    found = find_column(records.columns, *names)
-    if found is None:
-        raise ValueError(f"{option} needs a column named like {listing(names)}.")
-    return records[found]
+def repeats(keys: list[Array]) -> Array:
+    """The rows that equal an earlier one in every key."""
+    return pd.DataFrame(dict(enumerate(keys))).duplicated().to_numpy()
+
+
+def _chosen(records: pd.DataFrame, name: str | None, usual: tuple[str, ...]) -> list[pd.Series]:
+    if name is None:
+        return columns_named(records, usual)
+    check_choice("column", name, records.columns)
+    return [records[name]]
+
+
+def _drop_bad_coordinates(reasons: _Reasons, places: Places) -> None:
+    reasons.drop(~np.isfinite(places.x + places.y), "missing coordinates")
+    if places.crs and parse_crs(places.crs).is_geographic:
+        impossible = (np.abs(places.y) > 90) | (places.x < -180) | (places.x > 360)
+        reasons.drop(impossible, "impossible coordinates")
+    reasons.drop((places.x == 0) & (places.y == 0), "zero coordinates")
+
+
+def _uncertainty_m(records: pd.DataFrame, stated: list[pd.Series]) -> Array:
+    """The largest that each record states: iNaturalist has the observer's and the public one."""
+    if not stated:
+        raise ValueError(
+            "max_uncertainty_m needs a column named like 'coordinateUncertaintyInMeters' or "
+            "'positional_accuracy'. Name another with uncertainty_column=...."
+        )
+    largest = np.where(says(records, OBSCURED, YES), _OBSCURED_M, np.nan)
+    for column in stated:
+        if re.search(r"[(\[]\s*(?:km|kilom|mi|ft|feet|deg|°)", str(column.name), re.IGNORECASE):
+            raise ValueError(f"Column {column.name!r} must hold metres. Convert and rename it.")
+        metres = pd.to_numeric(column, errors="coerce").astype(float)
+        unread = column[metres.isna() & column.notna() & ~column.isin(["NA", ""])]
+        if len(unread):
+            raise ValueError(f"Column {column.name!r} must hold metres, not {listing(unread, 3)}.")
+        largest = np.fmax(largest, metres.to_numpy())
+    return largest
+
+
+def _drop_other_years(
+    reasons: _Reasons, dates: list[pd.Series], earliest: int | None, latest: int | None
+) -> None:
+    if not dates:
+        raise ValueError(
+            "years needs a column named like 'year', 'eventDate', 'date' or 'observed_on'. Name "
+            "another with date_column=...."
+        )
+    first, last = year_span(dates)
+    reasons.drop(np.isnan(first), "unknown year")
+    if earliest is not None:
+        reasons.drop(first < earliest, "outside the years")
+    if latest is not None:
+        reasons.drop(last > latest, "outside the years")
 
 
 def _outliers(values: pd.DataFrame, species: Array, reach: float) -> pd.DataFrame:
-    low, high = (values.groupby(species).transform("quantile", q) for q in (0.25, 0.75))
+    low = values.groupby(species).transform("quantile", 0.25)
+    high = values.groupby(species).transform("quantile", 0.75)
     spread = (high - low).where(high > low)
     return (values < low - reach * spread) | (values > high + reach * spread)
 
@@ -144,7 +221,8 @@ def _nearest_valid(stack: Stack, places: Places, limit_km: float) -> tuple[Array
 
 def _nearest_in_block(grid: Grid, space: Array, reach: float, block: Block) -> Array:
     rows, columns = outline(block.valid())
-    rows, columns = rows + block.rows.start, columns + block.columns.start
+    rows = rows + block.rows.start
+    columns = columns + block.columns.start
     tree = KDTree(positions(grid, rows, columns))
     distance, index = tree.query(space, distance_upper_bound=reach)
     return np.array([distance, np.append(rows, -1)[index], np.append(columns, -1)[index]])

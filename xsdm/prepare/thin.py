@@ -1,7 +1,6 @@
 """Thinning records by cell, by distance or in environmental space."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -12,17 +11,17 @@ from xsdm.common.messages import check_positive, warn
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.grid.geodesy import chord
 from xsdm.grid.grid import Grid
-from xsdm.grid.points import Places, as_points, locate, move_to_cells
+from xsdm.grid.points import Places, Points, as_points, locate, move_to_cells
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack, categorical_names
-from xsdm.prepare.clean import group_codes
+from xsdm.prepare.clean import group_codes, repeats
 from xsdm.scorers.base import Array
 from xsdm.scorers.jit import inline, kernel
 
 
 def thin(
     env: xr.Dataset,
-    points: Any,
+    points: Points,
     *,
     distance_km: float | None = None,
     environment: Sequence[str] | None = None,
@@ -33,28 +32,39 @@ def thin(
 ) -> gpd.GeoDataFrame:
     """Keep one point per cell, or no two closer than a distance.
 
-    The result keeps the input's order and index, and ``attrs["thinned"]`` counts what went.
-
     Parameters
     ----------
+    env
+        The predictors, whose grid gives the cells.
+    points
+        The records: a GeoDataFrame, or a table with coordinate columns.
     distance_km
         The least geodesic distance between points.
     environment
         Also keep only one point per cell of environmental space, in which each of these
         predictors is cut into ``bins`` equal parts.
+    bins
+        The number of those parts.
     snap
         Move the points to their cells' centres.
     by
         Thin separately within each value of this column, such as the species.
     random_state
         Earlier rows have priority, unless a seed is given to shuffle them.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        The kept rows, in the input's order and with its index. ``attrs["thinned"]`` counts what
+        went.
     """
     check_positive("distance_km", distance_km)
     check_positive("bins", bins)
     grid = Grid.of(env)
     records = as_points(points, grid.crs)
     rows, columns = locate(grid, records)
-    groups, kept = group_codes(records, by), np.flatnonzero(rows >= 0)
+    groups = group_codes(records, by)
+    kept = np.flatnonzero(rows >= 0)
     if len(kept) < len(records):
         warn(f"Left out {len(records) - len(kept):,} points that are not on the grid.")
     if random_state is not None:
@@ -62,7 +72,7 @@ def thin(
     if snap:
         records = move_to_cells(records, grid, rows, columns, kept)
     if distance_km is None:
-        kept = _first_of_each(kept, [groups[kept], rows[kept] * grid.x.size + columns[kept]])
+        kept = kept[~repeats([groups[kept], rows[kept], columns[kept]])]
     else:
         space = Places.of(records).require_crs("distance_km")[kept].in_space()
         kept = kept[_keep_apart(space, groups[kept], chord(distance_km))]
@@ -72,14 +82,10 @@ def thin(
         keys = [
             v if name in classes else pd.cut(v, bins, labels=False) for name, v in values.items()
         ]
-        kept = _first_of_each(kept, [groups[kept], *keys])
+        kept = kept[~repeats([groups[kept], *keys])]
     thinned = records.iloc[np.sort(kept)].copy()
     thinned.attrs["thinned"] = len(records) - len(kept)
     return thinned
-
-
-def _first_of_each(index: Array, keys: list[Array]) -> Array:
-    return index[~pd.DataFrame(dict(enumerate(keys))).duplicated().to_numpy()]
 
 
 @inline
@@ -91,10 +97,14 @@ def _bucket(x: float, y: float, z: float, group: int, size: int) -> int:
 def _keep_apart(space: Array, groups: Array, reach: float) -> Array:
     """Greedily, with the kept points hashed into cubes twice the reach wide."""
     size = 2 * len(space) + 1
-    newest, earlier = np.full(size, -1, np.int32), np.empty(len(space), np.int32)
+    # Each bucket is a linked list: its newest point, and for each point the one before it.
+    newest = np.full(size, -1, np.int32)
+    earlier = np.empty(len(space), np.int32)
     keep = np.ones(len(space), np.bool_)
     for i in range(len(space)):
-        x, y, z = space[i, 0] / (2 * reach), space[i, 1] / (2 * reach), space[i, 2] / (2 * reach)
+        x = space[i, 0] / (2 * reach)
+        y = space[i, 1] / (2 * reach)
+        z = space[i, 2] / (2 * reach)
         for corner in range(8):
             other = newest[
                 _bucket(
@@ -115,5 +125,6 @@ def _keep_apart(space: Array, groups: Array, reach: float) -> Array:
                 break
         if keep[i]:
             own = _bucket(np.floor(x), np.floor(y), np.floor(z), groups[i], size)
-            earlier[i], newest[own] = newest[own], i
+            earlier[i] = newest[own]
+            newest[own] = i
     return keep
