@@ -38,11 +38,11 @@ def find_column(columns: Iterable[_Name], *names: str) -> _Name | None:
 def make_points(
     table: pd.DataFrame, x: Array, y: Array, crs: str | pyproj.CRS | None
 ) -> gpd.GeoDataFrame:
-    """Rows without both coordinates get no geometry."""
+    """Rows without both coordinates get no geometry. The table's data is not copied."""
     with _collector_paused():
         geometry = gpd.points_from_xy(x, y, crs=parse_crs(crs_text(crs)) if crs else None)
         geometry[~(np.isfinite(x) & np.isfinite(y))] = None
-        return gpd.GeoDataFrame(table, geometry=geometry)
+        return gpd.GeoDataFrame(table.copy(deep=False), geometry=geometry, copy=False)
 
 
 @contextmanager

@@ -37,13 +37,13 @@ def typed(column: pd.Series, decimal: str) -> pd.Series:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         texts = _as_arrow(column)
         values = _values(texts, decimal)
-        cells = texts.to_pandas().array if values is None else values
+        cells = _as_text(texts) if values is None else values
         return pd.Series(cells, column.index, name=column.name, copy=False)
     texts = _as_arrow(column.cat.categories)
     values = _values(texts, decimal)
     if values is None and len(column) > CATEGORIES_BEYOND_ROWS:
         return column
-    distinct = texts.to_pandas().array if values is None else values
+    distinct = _as_text(texts) if values is None else values
     cells = pd.api.extensions.take(distinct, column.array.codes, allow_fill=True)
     return pd.Series(cells, column.index, name=column.name, copy=False)
 
@@ -52,6 +52,12 @@ def _as_arrow(cells: pd.Series | pd.Index) -> pa.ChunkedArray:
     texts = pa.array(cells, from_pandas=True)
     texts = texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
     return texts if pa.types.is_large_string(texts.type) else texts.cast(pa.string())
+
+
+def _as_text(texts: pa.ChunkedArray) -> Array | pd.api.extensions.ExtensionArray:
+    """As this version of pandas holds text, with NaN where there is none."""
+    column = texts.to_pandas()
+    return column.where(column.notna()).to_numpy() if column.dtype == object else column.array
 
 
 def _all(holds: pa.ChunkedArray) -> bool:

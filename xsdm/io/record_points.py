@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import geopandas as gpd
 import numpy as np
@@ -42,25 +41,23 @@ class PointMaker:
         return found
 
     def from_cells(self, cells: pd.DataFrame) -> gpd.GeoDataFrame:
-        """For a table in which everything is still text."""
+        """For a table in which everything is still text. It is emptied, to free its memory."""
         found = self._require_coordinates(cells)
         cells = without_summaries(cells)
+        names = list(cells.columns)
         located = [found.x, found.y]
-        others = cells.columns.drop(located)
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            typed = pool.map(partial(cell_values.typed, decimal="."), [cells[n] for n in located])
-            columns = dict(zip(located, typed, strict=True))
-            decimal = "," if any(map(cell_values.uses_decimal_comma, columns.values())) else "."
-            typed = pool.map(
-                partial(cell_values.typed, decimal=decimal), [cells[n] for n in others]
-            )
-            columns.update(zip(others, typed, strict=True))
+        others = [name for name in names if name not in located]
+        columns = _pop_typed(cells, located, decimal=".")
+        has_commas = any(map(cell_values.uses_decimal_comma, columns.values()))
+        columns |= _pop_typed(cells, others, decimal="," if has_commas else ".")
+        # Arrow would keep the text's memory for itself, and the points need it.
+        pa.default_memory_pool().release_unused()
         # Maxent's layout: species, the two coordinates, then the predictors.
-        if list(cells.columns[1:3]) == located:
+        if names[1:3] == located:
             for name in others:
                 if pd.api.types.is_numeric_dtype(columns[name]):
                     columns[name] = columns[name].mask(columns[name] == _MAXENT_NODATA)
-        return self.from_table(pd.DataFrame({name: columns[name] for name in cells}, copy=False))
+        return self.from_table(pd.DataFrame({name: columns[name] for name in names}, copy=False))
 
     def from_table(self, table: pd.DataFrame) -> gpd.GeoDataFrame:
         if isinstance(table, gpd.GeoDataFrame):
@@ -125,6 +122,14 @@ class PointMaker:
                 command_line="Name them with --x and --y.",
             )
         return found
+
+
+def _pop_typed(
+    cells: pd.DataFrame, names: list[Hashable], decimal: str
+) -> dict[Hashable, pd.Series]:
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        jobs = {name: pool.submit(cell_values.typed, cells.pop(name), decimal) for name in names}
+    return {name: job.result() for name, job in jobs.items()}
 
 
 def _checked_crs(x: Array, y: Array, crs: str | None) -> str:
