@@ -185,6 +185,7 @@ def test_projected_coordinates_with_their_crs(read):
         ('n,lon,lat\na,1,2\n"b,1,2\n', {}, "Row 3 opens a quote"),
         ("x;y\n500,000;4,982,950\n", {"crs": 32633}, "decimals or thousands"),
         ("lon,lat,lat\n1,2,3\n", {}, "two columns named 'lat'"),
+        ("a,b\n1,2\n", {"x": "a", "y": "A"}, "cannot hold both"),
         ("a,b\n1,2\n", {}, "no pair of coordinate columns.*x="),
         ("", {}, "no pair of coordinate columns"),
     ],

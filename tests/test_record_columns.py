@@ -28,6 +28,7 @@ SPELLINGS = {
     "Carex sp.": ["Carex spp.", "Carex sp"],
     "Carex sp. 1": ["Carex_sp_1"],
     "Carex sp. 2": ["Carex sp 2"],
+    "Isoëtes lacustris": ["Isoëtes lacustris", "Isoe\u0308tes lacustris"],
     "Carex": ["Carex L."],
     "Great spotted cuckoo": ["Great Spotted Cuckoo"],
     "Great spotted woodpecker": ["Great Spotted Woodpecker"],

@@ -56,6 +56,8 @@ def test_rows_with_a_field_more_than_the_header(read, text):
     ("text", "message"),
     [
         ("rain,lon,lat,height\n1,10.2,46.2,3.5,\n2,10.3,46.3,4.5,\n", "row names or.*separator"),
+        ("id,x,y,note\n1,7,500000,4980000,\n2,8,500100,4980100,\n", "row names or.*separator"),
+        ("north_lat,south_lat,west_lon,east_lon\n4,3,1,2\n", "no pair"),
         ("lon,lat\n10,5,46\n11,5,47\n", "Row 2 has more fields"),
         ("lon\tlat\n10.2\t46.2\t300\n10.3\t46.3\t310\n", "Row 2 has more fields"),
         ("Lat (S),lon\n10,1\n-11,2\n", "both positive and negative"),
@@ -90,6 +92,10 @@ def test_headings_in_files_and_in_plain_tables(read, x, y, given, expected):
     world = raster({"a": np.ones((18, 36))}, west=-180, north=90, step=10)
     for each in table, records, pd.DataFrame(records.drop(columns="geometry")):
         assert_close(coordinates(world.sdm.thin(each)), [expected])
+
+
+def test_plain_names_win_over_qualified_ones(read):
+    assert_close(coordinates(read("dLon,dLat,x,y\n0.1,0.1,10.2,46.2\n")), XY[:1])
 
 
 def test_a_cells_own_hemisphere_wins_over_the_heading(read):

@@ -44,7 +44,7 @@ class CoordinateColumns(NamedTuple):
 def coordinate_columns(columns: Iterable[Hashable]) -> CoordinateColumns | None:
     """The x and y columns. A table with several pairs uses the most telling."""
     headings = [_Heading.of(column) for column in columns]
-    for find in _darwin_core, _degrees, _wgs84, _map:
+    for find in _darwin_core, _degrees, _wgs84, _map, _qualified_degrees:
         x = find(headings, "x")
         y = find(headings, "y")
         if x and y:
@@ -109,11 +109,21 @@ def _darwin_core(headings: list[_Heading], axis: AxisName) -> list[_Heading]:
 
 def _degrees(headings: list[_Heading], axis: AxisName) -> list[_Heading]:
     names = _DEGREES[axis]
+    found = _named(headings, names) + _named(headings, names, _DECIMAL | _WGS84)
+    return _complete(found, headings, axis)
+
+
+def _qualified_degrees(headings: list[_Heading], axis: AxisName) -> list[_Heading]:
+    """Such as lat_S. Several, such as north_lat and south_lat, bound an area instead."""
     qualifiers = _DEGREE_UNITS | _DECIMAL | _WGS84 | _POSITIVE[axis] | _NEGATIVE[axis]
-    found = _named(headings, names) + _named(headings, names, qualifiers)
+    found = _complete(_named(headings, _DEGREES[axis], qualifiers), headings, axis)
+    return _degrees(headings, axis) or (found if len(found) == 1 else [])
+
+
+def _complete(found: list[_Heading], headings: list[_Heading], axis: AxisName) -> list[_Heading]:
     if any(
         each.all_words & _MINUTES and not each.all_words & _DEGREE_UNITS
-        for each in _named(headings, names, _MINUTES)
+        for each in _named(headings, _DEGREES[axis], _MINUTES)
     ):
         # Degrees, minutes and seconds each have a column, and none is a coordinate by itself.
         parts = _DEGREE_UNITS | _MINUTES | {"s", "sec", "seconds"}

@@ -16,6 +16,11 @@ HEADER_WITHIN = 100  # lines
 _IDENTIFIES_ROWS = re.compile(r".*(id|key|number)|no|nr|n|site|plot|station|record|point")
 _NUMBER = re.compile(r"[-+]?\d+(?P<fraction>[.,]\d+)?(?:[eE][-+]?\d+)?")
 
+# From the least to the most like coordinates.
+_TEXT = 0
+_WHOLE_NUMBERS = 1
+_DECIMALS = 2
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -80,20 +85,22 @@ def _has_row_names(
     shifted = min(_likeness(longer, position + 1) for position in positions)
     if shifted < as_headed:
         return False
-    if shifted == as_headed and _IDENTIFIES_ROWS.fullmatch(plain_name(header[0])):
+    is_tie = shifted == as_headed
+    starts_with_id = _IDENTIFIES_ROWS.fullmatch(plain_name(header[0])) is not None
+    if is_tie and starts_with_id and _likeness(longer, 1) != _WHOLE_NUMBERS:
         return False
     ends_empty = not any(row[-1].strip() for row in longer)
-    if is_quoted and (longer[0][0].isdecimal() or not ends_empty):
+    is_in_doubt = is_tie and ends_empty
+    has_numbered_rows = longer[0][0].isdecimal() and not starts_with_id
+    if is_quoted and (has_numbered_rows or not is_in_doubt):
         return True
-    if ends_empty and shifted == as_headed:
-        if not shifted:
-            return False
+    if is_in_doubt and shifted != _TEXT:
         raise ValueError(
             "Its rows have one more field than its header, and the last is empty. Either they "
             "start with R's row names or they end in a spare separator. Give every column a "
             "heading, or write it with row.names = FALSE."
         )
-    if not shifted or (separator == "," and shifted < _DECIMALS):
+    if shifted == _TEXT or (separator == "," and shifted < _DECIMALS):
         return False
     warn("The rows have one more field than the header, so the first was taken for R's row names.")
     return True
@@ -109,9 +116,6 @@ def _could_name_rows(names: list[str], is_quoted: bool, separator: str) -> bool:
         return all(name.partition(".")[0] in names or name.isdecimal() for name in names)
     # Commas and spaces also occur within text, such as a species' name.
     return separator not in ", " and not any(map(_NUMBER.fullmatch, names))
-
-
-_TEXT, _WHOLE_NUMBERS, _DECIMALS = range(3)
 
 
 def _likeness(rows: list[list[str]], position: int) -> int:

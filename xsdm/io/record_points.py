@@ -35,7 +35,11 @@ class PointMaker:
 
     def find_coordinates(self, names: Sequence[Hashable]) -> CoordinateColumns | None:
         found = self._named(names) if self.x is not None else self._usual(names)
-        for name in (found.x, found.y) if found else ():
+        if found is None:
+            return None
+        if found.x == found.y:
+            raise ValueError(f"Column {found.x!r} cannot hold both coordinates.")
+        for name in found.x, found.y:
             if names.count(name) > 1:
                 raise ValueError(f"It has two columns named {name!r}. Remove or rename one.")
         return found

@@ -1,6 +1,7 @@
 """Which species a record is of, however its name is spelt."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -53,13 +54,18 @@ def _filled(records: pd.DataFrame, names: tuple[str, ...]) -> list[pd.Series]:
     found = []
     for column in columns_named(records, names):
         position, distinct = pd.factorize(column)
-        texts = [" ".join(str(value).replace("_", " ").split()) for value in distinct]
+        texts = [_tidy(value) for value in distinct]
         if {text.lower() for text in texts} <= _NO_NAME | _FLAGS:
             continue
         known = [np.nan if text.lower() in _NO_NAME else text for text in texts]
         values = np.array([*known, np.nan], object)[position]
         found.append(pd.Series(values, column.index, dtype=object, name=column.name))
     return found
+
+
+def _tidy(value: object) -> str:
+    words = unicodedata.normalize("NFKC", str(value)).replace("_", " ").split()
+    return " ".join(words)
 
 
 def _with_genus(names: pd.Series, records: pd.DataFrame) -> pd.Series:
