@@ -1,67 +1,70 @@
-"""Lazy resampling of a layer to another grid, through odc-geo."""
+"""Lazy resampling of a layer to another grid."""
 
 from dataclasses import replace
-from typing import Any
 
+import dask.array as da
 import numpy as np
 import xarray as xr
-from affine import Affine
 
-from xsdm.grid.geodesy import size_range
-from xsdm.grid.grid import Grid, Raster
+from xsdm.grid.geodesy import cell_areas
+from xsdm.grid.grid import Axis, Grid, Raster
 from xsdm.grid.stack import Stack
 
 _COARSER = 1.5  # From this ratio of cell sizes, a new cell summarises the old ones within it.
 
 
 def regrid(layer: xr.DataArray, like: Raster, name: str) -> xr.DataArray:
-    from odc.geo.xr import xr_coords, xr_reproject
+    """The layer on the grid of ``like``, whichever way the axes of either run."""
+    from xsdm.io.resampling.graph import warped
+    from xsdm.io.resampling.plan import CHUNK_SIDE, overlaps
+    from xsdm.io.resampling.warp import Warp
 
-    source, target = Grid.of(layer), Grid.of(like)
+    source = Grid.of(layer)
+    target = Grid.of(like)
     if source.matches(target):
         return layer
     source.require_crs(f"resampling layer {name!r}")
     target.require_crs("like=")
-    ratio = float(np.sqrt(np.prod(size_range(target)[1] / size_range(source)[1])))
-    methods = ("nearest", "mode") if layer.attrs.get("categorical") else ("bilinear", "average")
+    if layer.dtype.kind not in "biuf":
+        raise ValueError(f"Layer {name!r} cannot be resampled: code its values as numbers first.")
+    coarsens = _cell_size(target) > _COARSER * _cell_size(source)
+    warp = Warp(_north_up(source), _north_up(target), coarsens)
+    if not overlaps(warp):
+        raise ValueError(
+            f"Layer {name!r} ({source}) does not overlap the grid that it is to be resampled to "
+            f"({target}). Check that both are of the same region, and that each has the right CRS."
+        )
     stack = Stack.of(layer)
-    (data,) = stack.lazy_arrays(stack.chunks)
-    data, source = _to_longitudes_of(target, data, source)
+    data = stack.variables[0].data
+    if not stack.is_lazy:
+        data = da.from_array(data, tuple(stack.chunks[dim] for dim in stack.dims))
+    data = warped(_flipped(data, source), warp, categorical=bool(layer.attrs.get("categorical")))
+    data = _flipped(data, target).rechunk({-2: CHUNK_SIDE, -1: CHUNK_SIDE})
     coords = {dim: layer[dim].variable for dim in stack.extra if dim in layer.coords}
-    located = xr.DataArray(
-        data.astype(np.promote_types(data.dtype, np.float32)),
-        xr_coords(_geobox(source), dims=("y", "x")),
-        (*stack.extra, "y", "x"),
-    )
-    side = int(np.clip(2048 / ratio, 64, 1024))  # Bounds the old cells that one task reads.
-    result = xr_reproject(
-        located,
-        _geobox(target),
-        resampling=methods[ratio > _COARSER],
-        dst_nodata=np.nan,
-        chunks=(side, side),
-    )
     dims = (*stack.extra, *target.dims)
-    return xr.DataArray(
-        result.data, {**coords, **target.coordinates(like)}, dims, attrs=layer.attrs
-    )
+    return xr.DataArray(data, {**coords, **target.coordinates(like)}, dims, attrs=layer.attrs)
 
 
-def _geobox(grid: Grid) -> Any:
-    from odc.geo.geobox import GeoBox
+def _cell_size(grid: Grid) -> float:
+    """The side of its larger cells in km, short of the extremes at the edge of a world map."""
+    rows, columns = (slice(None, None, size // 64 + 1) for size in grid.shape)
+    return float(np.sqrt(np.quantile(cell_areas(grid, rows, columns), 0.9)))
 
-    return GeoBox(grid.shape, Affine.from_gdal(*grid.geotransform), grid.crs)
+
+def _north_up(grid: Grid) -> Grid:
+    x = _reversed(grid.x) if grid.x.step < 0 else grid.x
+    y = _reversed(grid.y) if grid.y.step > 0 else grid.y
+    return replace(grid, x=x, y=y)
 
 
-def _to_longitudes_of(target: Grid, data: Any, source: Grid) -> tuple[Any, Grid]:
-    """Put the source's longitudes within 180° of the target's: odc-geo does not wrap them."""
-    if not source.is_geographic:
-        return data, source
-    middle = target.x.low + target.x.span / 2 if target.is_geographic else 0.0
-    shift = middle - source.x.low - source.x.span / 2
-    if not source.wraps:
-        first = source.x.first + 360 * round(shift / 360)
-        return data, replace(source, x=replace(source.x, first=first))
-    cells = round(shift / source.x.step)
-    moved = replace(source.x, first=source.x.first + cells * source.x.step)
-    return np.roll(data, -cells, axis=-1) if cells else data, replace(source, x=moved)
+def _reversed(axis: Axis) -> Axis:
+    return replace(axis, first=axis.first + axis.step * (axis.size - 1), step=-axis.step)
+
+
+def _flipped(data: da.Array, grid: Grid) -> da.Array:
+    """From the grid's own order to that of ``_north_up``, or back."""
+    if grid.x.step < 0:
+        data = data[..., ::-1]
+    if grid.y.step > 0:
+        data = data[..., ::-1, :]
+    return data
