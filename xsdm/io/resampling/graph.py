@@ -1,12 +1,13 @@
 """The dask graph of a warp."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
+from dask.typing import Key
 
 from xsdm.io.resampling.cells import resample_window
 from xsdm.io.resampling.plan import CHUNK_SIDE, plan
@@ -21,7 +22,7 @@ def warped(data: da.Array, warp: Warp, *, categorical: bool) -> da.Array:
     dtype = np.promote_types(data.dtype, np.float32)
     row_edges, column_edges = (np.cumsum([0, *sizes]) for sizes in data.chunks[-2:])
     extra_chunks = data.chunks[:-2]
-    graph: dict[Hashable, tuple[object, ...]] = {}
+    graph: dict[Key, tuple[object, ...]] = {}
     for chunk, pieces in plan(warp).items():
         place = (chunk.top // CHUNK_SIDE, chunk.left // CHUNK_SIDE)
         for extra in np.ndindex(data.numblocks[:-2]):
@@ -40,7 +41,7 @@ def warped(data: da.Array, warp: Warp, *, categorical: bool) -> da.Array:
             windows = [piece.window for piece in pieces]
             graph[name, *extra, *place] = (partial(_join, chunk, windows, leading, dtype), keys)
     chunks = (*extra_chunks, *da.core.normalize_chunks(CHUNK_SIDE, warp.target.shape))
-    layers = HighLevelGraph.from_collections(name, graph, dependencies=[data])
+    layers = HighLevelGraph.from_collections(name, graph, [data])  # type: ignore[list-item]
     return da.Array(layers, name, chunks, meta=np.empty((0,) * data.ndim, dtype))
 
 

@@ -176,9 +176,10 @@ def refine_rows(nodes: Array, weights: Array) -> Array:
 @kernel
 def torn_boxes(centres: Array, one: Array, other: Array) -> Array:
     """Where a cell's centre is not about half-way between its corners, or one has no place."""
-    torn = np.zeros(centres.shape[1:], np.bool_)
-    for i in range(torn.shape[0]):
-        for j in range(torn.shape[1]):
+    _, height, width = centres.shape
+    torn = np.zeros((height, width), np.bool_)
+    for i in range(height):
+        for j in range(width):
             diagonal = 0.0
             offset = 0.0
             for axis in range(2):
