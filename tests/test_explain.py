@@ -1,10 +1,16 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import PREDICTORS, assert_close, quick, reference
 from sklearn import inspection
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer
 
 import xsdm
-from xsdm import explain
+from xsdm import explain, models
 
 
 def fit(train, model):
@@ -69,3 +75,58 @@ def test_every_model_can_be_explained(each_model):
     assert np.isfinite(curve).all()
     assert explain.permutation_importance(each_model, repeats=1)["importance"].max() > 0
     assert len(explain.interactions(each_model)) == 15
+
+
+ADDITIVE = [
+    models.GLM(),
+    models.GLM(family="gaussian"),
+    *(models.Maxent(features="lq", output=each) for each in ("cloglog", "logistic", "raw")),
+    make_pipeline(SplineTransformer(), LogisticRegression()),
+    GaussianNB(),
+    ["glm", "gam", models.Maxent(features="lqh")],
+    xsdm.Ensemble(["glm", "gam"], method="vote", cv=2),
+]
+
+
+def narrow_niche(model, interaction=0.0, **options):
+    """So narrow that suitability rounds to 0 at the ends of the gradients."""
+    rng = np.random.default_rng(0)
+    background = pd.DataFrame(rng.uniform(-9, 9, (1500, 3)), columns=list("abc"))
+    presences = pd.DataFrame(rng.normal(size=(80, 3)), columns=list("abc"))
+    presences["b"] += interaction * presences["a"]
+    return xsdm.fit(presences, model, background=background, cv=None, random_state=0, **options)
+
+
+@pytest.mark.parametrize("model", ADDITIVE, ids=range(len(ADDITIVE)))
+def test_an_additive_model_has_no_interactions(model):
+    assert explain.interactions(narrow_niche(model)).max() < 1e-9
+
+
+def test_averaged_and_stored_additive_models_have_none_either(tmp_path):
+    model = narrow_niche(quick("brt", tree_complexity=1))
+    assert len(model.estimators) > 1
+    model.save(tmp_path / "stumps.xsdm")
+    assert explain.interactions(xsdm.load(tmp_path / "stumps.xsdm")).max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    "model", [models.Maxent(features="lqp"), ["glm", models.Maxent(features="lqp")]]
+)
+def test_a_true_interaction_comes_first(model):
+    found = explain.interactions(narrow_niche(model, interaction=2))
+    assert found.index[0] == ("a", "b")
+    assert found.iloc[0] > 1
+
+
+def test_a_classifier_that_can_be_certain_is_measured_by_its_suitability():
+    model = narrow_niche(KNeighborsClassifier())
+    surface = explain.partial_dependence(model, ["a", "b"], points=20, method="mean")
+    assert_close(
+        explain.interactions(model)["a", "b"], explain.interaction_size(4 * surface.values)
+    )
+
+
+@pytest.mark.parametrize("call", ["interactions", "response_curves", "permutation_importance"])
+def test_a_bare_classifier_is_refused(call):
+    with pytest.raises(TypeError, match="Pass a classifier to fit"):
+        getattr(explain, call)(GaussianNB().fit([[0], [1]], [0, 1]))

@@ -69,7 +69,7 @@ def test_envelopes_equal_dismo(estimator, column):
 @pytest.mark.parametrize("weighted", ["", "_w"])
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_glm_equals_r(train, query, family, weighted):
-    glm = models.GLM(family=family).fit(
+    glm = models.GLM(family=family, terms="linear").fit(
         train[PREDICTORS], train["y"], train["w"] if weighted else None
     )
     predicted = (
@@ -84,8 +84,8 @@ def test_quadratic_glm_equals_a_linear_one_given_the_squares(train, query):
     def with_squares(table):
         return table[PREDICTORS].join((table[PREDICTORS[:3]] ** 2).add_suffix("²"))
 
-    quadratic = models.GLM(terms="quadratic").fit(train[PREDICTORS], train["y"])
-    linear = models.GLM().fit(with_squares(train), train["y"])
+    quadratic = models.GLM().fit(train[PREDICTORS], train["y"])
+    linear = models.GLM(terms="linear").fit(with_squares(train), train["y"])
     assert_close(quadratic.predict_proba(query), linear.predict_proba(with_squares(query)), 1e-5)
 
 
@@ -129,6 +129,21 @@ def test_maxent_outputs_and_regularisation(train):
     assert_close(fits["cloglog"].predict_proba(X)[:, 1], 1 - np.exp(-rate), 1e-8)
     assert np.count_nonzero(models.Maxent(regularization=8).fit(X, y).coef_) < np.count_nonzero(
         fits["raw"].coef_
+    )
+
+
+def test_maxent_has_maxnets_thresholds():
+    x = np.arange(103.0)  # So that 1/51 of the range is 2.
+    features = Features.of(x[None], np.array([0]), "t")
+    assert_close(features.values(np.arange(len(features.kind))), x > np.arange(4, 101, 2)[:, None])
+
+
+def test_the_default_glm_finds_an_optimum():
+    x = np.linspace(-3, 3, 600)
+    y = np.random.default_rng(0).random(600) < np.exp(-(x**2))
+    assert (
+        xsdm.evaluation.auc(y, models.GLM().fit(x[:, None], y).predict_proba(x[:, None])[:, 1])
+        > 0.9
     )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from xsdm.common.messages import check_positive
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.evaluation.metrics import auc, check_metric, evaluate, merit
+from xsdm.explain.checks import check_model
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import score_columns
 from xsdm.scorers.base import Array
@@ -21,6 +22,7 @@ def contributions(model: Model) -> pd.Series:
 
     Averaged over background replicates. Behind a PCA, the shares are those of its axes.
     """
+    check_model(model)
     if "contributions" not in model.tables:
         raise ValueError(
             f"Only 'brt', 'rf' and 'cta' have contributions, not {model.name!r}. Use "
@@ -48,6 +50,7 @@ def permutation_importance(
     table, observed
         Sites to judge on; by default the training sites, 3,000 of each class at most.
     """
+    check_model(model)
     check_metric(metric)
     check_positive("repeats", repeats)
     if (table is None) != (observed is None):

@@ -1,6 +1,6 @@
 """How suitability changes with one predictor, or with two."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -10,9 +10,11 @@ import xarray as xr
 
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.schema import as_names
+from xsdm.explain.checks import check_model
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import score_columns
-from xsdm.scorers.base import Array
+from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.link_scale import LOGIT_SLOPE, link_scale
 
 _AVERAGED_SITES = 320
 
@@ -58,6 +60,7 @@ def partial_dependence(
         "average" takes the mean prediction over the training sites (a fixed 320 of them at most).
         "mean" holds the other predictors at their mean or commonest class, as dismo does.
     """
+    check_model(model)
     names = as_names(predictors)
     check_positive("points", points)
     if len(names) not in (1, 2) or len(set(names)) < len(names):
@@ -76,6 +79,7 @@ def response_curves(
     model: Model, predictors: Iterable[Any] | None = None, **options: Any
 ) -> dict[Any, xr.DataArray]:
     """``partial_dependence`` for each predictor."""
+    check_model(model)
     return {
         name: partial_dependence(model, [name], **options)
         for name in as_names(predictors) or model.predictors
@@ -89,19 +93,39 @@ def interaction_size(link: Array) -> float:
 
 
 def interactions(model: Model, predictors: Iterable[Any] | None = None) -> pd.Series:
-    """The size of each pairwise interaction on the logit scale, as dismo defines it; largest first.
+    """The size of each pairwise interaction on the link scale, as dismo defines it.
 
-    Each pair varies over a 20 × 20 grid, with the others at their mean or commonest class.
+    Each pair varies over a 20 × 20 grid, with the others at their mean or commonest class. An
+    additive model has none. Replicates and ensemble members are averaged on their own link scales.
+    A model without a link, such as a forest, counts as four times its suitability, which is the
+    logit's slope at one half.
+
+    Parameters
+    ----------
+    model
+        From ``fit``.
+    predictors
+        Those to pair; by default all.
+
+    Returns
+    -------
+    pandas.Series
+        By pair of predictors, largest first.
     """
+    check_model(model)
     steps = {name: _steps(model, name, 20) for name in as_names(predictors) or model.predictors}
-    site, sizes = _sites(model, "mean"), {}
-    for pair in combinations(steps, 2):
-        own = [steps[name] for name in pair]
-        p = score_columns(model.scorer, list(_varied(model, site, pair, own)), np.float64).clip(
-            1e-12, 1 - 1e-12
-        )
-        sizes[pair] = interaction_size(np.log(p / (1 - p)).reshape(len(own[0]), -1))
-    index = pd.MultiIndex.from_tuples(sizes, names=["first", "second"])
-    return pd.Series(list(sizes.values()), index, float, "interaction").sort_values(
-        ascending=False, kind="stable"
-    )
+    site = _sites(model, "mean")
+    pairs = list(combinations(steps, 2))
+
+    def surfaces(scorer: Scorer) -> Iterator[Array]:
+        for first, second in pairs:
+            columns = _varied(model, site, (first, second), (steps[first], steps[second]))
+            yield score_columns(scorer, list(columns), np.float64).reshape(len(steps[first]), -1)
+
+    links = list(surfaces(link_scale(model.scorer)))
+    if not all(np.isfinite(link).all() for link in links):
+        # Someone's classifier that can be certain has no logit.
+        links = [LOGIT_SLOPE * suitability for suitability in surfaces(model.scorer)]
+    index = pd.MultiIndex.from_tuples(pairs, names=["first", "second"])
+    sizes = pd.Series([interaction_size(link) for link in links], index, float, "interaction")
+    return sizes.sort_values(ascending=False, kind="stable")

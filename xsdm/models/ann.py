@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from xsdm.common.messages import check_positive
 from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.logistic import logistic_loss
 from xsdm.models.rows import Rows
+from xsdm.models.solvers.logistic import logistic_loss
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import chain

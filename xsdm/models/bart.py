@@ -7,7 +7,7 @@ import numpy as np
 
 from xsdm.common.messages import check_positive, require
 from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.lower_trees import stochtree_forest
+from xsdm.models.lowering.trees import stochtree_forest
 from xsdm.models.rows import Rows
 from xsdm.scorers import compose
 from xsdm.scorers.affine import Affine

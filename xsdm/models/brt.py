@@ -12,7 +12,7 @@ from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
 from xsdm.evaluation.metrics import deviance, null_deviance
 from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.lower_trees import lightgbm_forest
+from xsdm.models.lowering.trees import lightgbm_forest
 from xsdm.models.rows import Rows
 from xsdm.models.stepwise import fold_statistics, has_converged
 from xsdm.scorers.base import Array

@@ -10,8 +10,8 @@ from scipy.interpolate import CubicSpline
 
 from xsdm.models.base import Estimator, Lowered
 from xsdm.models.glm import indicators
-from xsdm.models.logistic import cholesky, fit_logistic
 from xsdm.models.rows import Rows, category_table
+from xsdm.models.solvers.logistic import cholesky, fit_logistic
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array
 from xsdm.scorers.compose import total

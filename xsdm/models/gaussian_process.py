@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr, ndtri
 
 from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.logistic import backtrack
 from xsdm.models.rows import Rows
+from xsdm.models.solvers.logistic import backtrack
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array
 from xsdm.scorers.compose import chain

@@ -6,8 +6,8 @@ import numpy as np
 
 from xsdm.common.messages import check_choice
 from xsdm.models.base import Estimator, Lowered
-from xsdm.models.logistic import fit_logistic, logistic_loss
 from xsdm.models.rows import Rows, category_table, safe_scale
+from xsdm.models.solvers.logistic import fit_logistic, logistic_loss
 from xsdm.scorers.affine import Affine, Products
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import chain, total
@@ -29,11 +29,11 @@ class GLM(Estimator):
         "binomial" is logistic regression. "gaussian" is least squares, as in Konowalik and Nosol
         (2021): ``predict_proba`` clips it to 0-1, and ``decision_function`` does not.
     terms
-        "linear", or "quadratic" to add the squares, which allows an optimum.
+        "quadratic" adds each number's square, which allows an optimum; "linear" does not.
     """
 
     family: str = "binomial"
-    terms: str = "linear"
+    terms: str = "quadratic"
 
     def _learn(self, rows: Rows, seed: int) -> Lowered:
         check_choice("family", self.family, ("binomial", "gaussian"))

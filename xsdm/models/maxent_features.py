@@ -17,6 +17,7 @@ LINEAR, PRODUCT, RISING, SATURATING, STEP, CLASS = range(6)
 """A product of a predictor with itself is its square. A hinge rises from a knot to the maximum, or
 from the minimum to a knot where it saturates."""
 _KNOTS = 50
+_STEP_POINTS = 52  # maxnet puts a threshold on each of these but the first two and the last.
 _BATCH_VALUES = 2**20
 
 
@@ -39,7 +40,7 @@ class Features:
             "l": [(LINEAR, k, 0) for k in varied],
             "q": [(PRODUCT, k, k) for k in varied],
             "h": [(RISING + side, k, j + side) for k in varied for side in (0, 1) for j in knots],
-            "t": [(STEP, k, j) for k in varied for j in knots[1:]],
+            "t": [(STEP, k, j) for k in varied for j in range(2, _STEP_POINTS - 1)],
             "p": [(PRODUCT, *pair) for pair in combinations(varied, 2)],
         }
         chosen = [feature for letter in listed if letter in classes for feature in listed[letter]]
@@ -51,6 +52,10 @@ class Features:
         return np.array([np.linspace(x.min(), x.max(), _KNOTS) for x in self.X])
 
     @cached_property
+    def _step_points(self) -> Array:
+        return np.array([np.linspace(x.min(), x.max(), _STEP_POINTS) for x in self.X])
+
+    @cached_property
     def is_knotted(self) -> Array:
         return np.isin(self.kind, (RISING, SATURATING, STEP))
 
@@ -59,6 +64,8 @@ class Features:
         """Where each hinge starts and ends; both are the knot of a step."""
         knots = self.knots[self.source]
         knot = knots[np.arange(len(knots)), np.minimum(self.other, _KNOTS - 1)]
+        is_step = self.kind == STEP
+        knot[is_step] = self._step_points[self.source[is_step], self.other[is_step]]
         start = np.where(self.kind == SATURATING, knots[:, 0], knot)
         return start, np.where(self.kind == RISING, knots[:, -1], knot)
 
@@ -120,8 +127,13 @@ class Features:
             k: self.X[k].astype(np.intp)
             if k in classes
             else np.searchsorted(self.knots[k], self.X[k])
-            for k in np.unique(self.source[self.kind > PRODUCT])
+            for k in np.unique(self.source[(self.kind > PRODUCT) & (self.kind != STEP)])
         }
+
+    @cached_property
+    def _step_bins(self) -> dict[int, Array]:
+        stepped = np.unique(self.source[self.kind == STEP])
+        return {k: np.searchsorted(self._step_points[k], self.X[k]) for k in stepped}
 
     def dot(self, residual: Array) -> Array:
         """Each feature's product with the residuals, from sums between knots."""
@@ -130,20 +142,19 @@ class Features:
         out[linear] = weighted.sum(axis=1)[self.source[linear]]
         if product.any():
             out[product] = (weighted @ self.X.T)[self.source[product], self.other[product]]
+        for k, bins in self._step_bins.items():
+            own = np.flatnonzero((self.source == k) & (self.kind == STEP))
+            out[own] = _sums_above(bins, residual, _STEP_POINTS)[self.other[own]]
         for k, bins in self._bins.items():
-            own = np.flatnonzero((self.source == k) & (self.kind > PRODUCT))
+            own = np.flatnonzero((self.source == k) & (self.kind > PRODUCT) & (self.kind != STEP))
             kind, knot = self.kind[own], self.other[own]
             if kind[0] == CLASS:
                 out[own] = np.bincount(bins, residual, len(own))
                 continue
-            above, moment = (
-                np.bincount(bins, each, _KNOTS + 1)[:0:-1].cumsum()[::-1]
-                for each in (residual, weighted[k])
-            )
+            above, moment = (_sums_above(bins, each, _KNOTS) for each in (residual, weighted[k]))
             beyond = moment - self.knots[k] * above
-            width = np.where(kind == STEP, 1, self._ramps[1][own] - self._ramps[0][own])
-            hinge = np.where(kind == RISING, beyond[knot], beyond[0] - beyond[knot]) / width
-            out[own] = np.where(kind == STEP, above[knot], hinge)
+            width = self._ramps[1][own] - self._ramps[0][own]
+            out[own] = np.where(kind == RISING, beyond[knot], beyond[0] - beyond[knot]) / width
         return out
 
     def lower(self, beta: Array, offset: float, *, clamp: bool) -> Scorer:
@@ -183,3 +194,8 @@ class Features:
             origins[:, 0],
             np.column_stack([level @ beta[own], slope @ beta[own]]),
         )
+
+
+def _sums_above(bins: Array, values: Array, knots: int) -> Array:
+    """For each knot, the sum of the values at the sites above it."""
+    return np.bincount(bins, values, knots + 1)[:0:-1].cumsum()[::-1]

@@ -8,8 +8,8 @@ from sklearn.svm import SVC
 
 from xsdm.common.messages import check_positive
 from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.logistic import fit_logistic
 from xsdm.models.rows import Rows
+from xsdm.models.solvers.logistic import fit_logistic
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import chain

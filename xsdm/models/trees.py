@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 from xsdm.common.messages import check_positive
 from xsdm.common.parallel import map_threads
 from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.lower_trees import sklearn_forest
+from xsdm.models.lowering.trees import sklearn_forest
 from xsdm.models.rows import Rows
 from xsdm.scorers.base import Array
 

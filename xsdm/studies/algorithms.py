@@ -26,6 +26,7 @@ from xsdm.fitting.model import Model
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import find_column
 from xsdm.grid.stack import Stack, categorical_names
+from xsdm.models.glm import GLM
 from xsdm.models.names import ALGORITHMS
 from xsdm.prepare.pca import PCA
 from xsdm.prepare.sources import describe_sources
@@ -142,6 +143,10 @@ def _survey(
     return usable
 
 
+def _as_in_the_paper(model: object) -> object:
+    return GLM(terms="linear") if isinstance(model, str) and model == "glm" else model
+
+
 def compare_models(
     env: xr.Dataset,
     sources: Mapping[str, Any],
@@ -167,6 +172,7 @@ def compare_models(
         The survey's points, its column of 0 and 1, and optionally its column of regions.
     models
         Names, or a mapping from labels to anything that ``fit`` takes. By default all 13.
+        "glm" has linear terms only, as in the paper.
     masks
         Where to draw background: one mask, or one for each source that needs it.
     ratings
@@ -176,7 +182,7 @@ def compare_models(
     """
     stack, seed = Stack.of(env).flat("Fitting"), as_seed(random_state)
     named = models if isinstance(models, Mapping) else {name: name for name in as_names(models)}
-    recipes = {label: as_recipe(model) for label, model in named.items()}
+    recipes = {label: as_recipe(_as_in_the_paper(model)) for label, model in named.items()}
     areas = masks if isinstance(masks, Mapping) else dict.fromkeys(sources, masks)
     for name in areas:
         check_choice("source", name, sources)
