@@ -1,25 +1,27 @@
 """``write``: results to Zarr, GeoTIFF or NetCDF, without ever losing or faking one."""
 
 import os
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from zarr.abc.store import Store
 
 from xsdm.common.messages import check_choice, require
 from xsdm.common.version import __version__
 from xsdm.grid.grid import Grid, Raster
 from xsdm.grid.stack import Stack, spatial_names
 from xsdm.io.lineage import Lineage, store_identity
-from xsdm.io.locations import Location, StorageOptions
-from xsdm.io.staging import staged_file
+from xsdm.io.locations import Location, PathLike, StorageOptions
+from xsdm.io.output_names import check_netcdf_names
+from xsdm.io.staging import IncompleteWriteError, naming_full_disk, staged_file
 from xsdm.io.write_geotiff import write_geotiff
 from xsdm.io.write_zarr import write_zarr
 
 
 def write(
     result: Raster,
-    target: Any,
+    target: PathLike | Store,
     *,
     overwrite: bool = False,
     storage_options: StorageOptions = None,
@@ -33,11 +35,16 @@ def write(
 
     Parameters
     ----------
+    result
+        A DataArray or a Dataset on a grid, lazy or in memory.
     target
         A path or URL that ends in ``.zarr``, ``.tif`` (cloud-optimised) or ``.nc``; or a Zarr
         store object. It cannot be one of the result's own inputs.
     overwrite
-        Replace an existing result. Other files in a store's folder are left alone.
+        Replace an existing result. Other files in a store's folder are left alone. A GeoTIFF's
+        sidecars, such as ``.aux.xml`` and ``.ovr``, go with the file that they describe.
+    storage_options
+        For fsspec, such as ``{"key": ..., "secret": ..., "endpoint_url": ...}`` for S3.
     zarr_format
         3, or 2 for older readers.
     """
@@ -55,20 +62,27 @@ def write(
         check_choice("suffix", location.suffix, (".zarr", ".tif", ".tiff", ".nc"))
         lineage.refuse_as_target(location.identity)
         if location.suffix != ".zarr":
+            write_file = _write_netcdf if location.suffix == ".nc" else write_geotiff
             with staged_file(location, overwrite=overwrite) as path:
-                (_write_netcdf if location.suffix == ".nc" else write_geotiff)(_tidy(dataset), path)
+                write_file(_tidy(dataset), path)
             return
         if location.fs.isfile(location.path):
             raise FileExistsError(f"{location} is a file, not a Zarr store. Choose another name.")
-        target = location.zarr_store(read_only=False)
-    lineage.refuse_as_target(store_identity(target))
-    write_zarr(_tidy(dataset), target, lineage, overwrite=overwrite, zarr_format=zarr_format)
+        store = location.zarr_store(read_only=False)
+    else:
+        store = target
+    name = store_identity(store)
+    lineage.refuse_as_target(name)
+    with naming_full_disk(name):
+        write_zarr(_tidy(dataset), store, lineage, overwrite=overwrite, zarr_format=zarr_format)
 
 
 def _tidy(dataset: xr.Dataset) -> xr.Dataset:
     """Even chunks, a current transform, and no inherited encoding to round the values."""
     grid = Grid.of(dataset)
     names = spatial_names(dataset, grid)
+    if "spatial_ref" in names:
+        raise ValueError("The name 'spatial_ref' is kept for the CRS. Change it with .rename().")
     chunks = {dim: max(lengths) for dim, lengths in Stack.of(dataset).chunks.items()}
     stale = [name for name, variable in dataset.variables.items() if "crs_wkt" in variable.attrs]
     tidy = dataset.drop_vars(stale).drop_encoding().assign_coords(grid.coordinates(dataset))
@@ -86,11 +100,22 @@ def _tidy(dataset: xr.Dataset) -> xr.Dataset:
     return tidy.assign_attrs(xsdm_version=__version__, Conventions="CF-1.10")
 
 
-def _write_netcdf(dataset: xr.Dataset, path: os.PathLike[str]) -> None:
+def _write_netcdf(dataset: xr.Dataset, path: Path) -> None:
     require("netCDF4", "netcdf")
+    check_netcdf_names(dataset)
     encoding = {
         name: {"zlib": True, "complevel": 1, "chunksizes": variable.data.chunksize}
         for name, variable in dataset.variables.items()
         if variable.chunks is not None and np.issubdtype(variable.dtype, np.number)
     }
-    dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
+    try:
+        dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
+    except RuntimeError as error:
+        if "NetCDF: HDF error" not in str(error):
+            raise
+        raise IncompleteWriteError(str(error)) from error
+    except PermissionError as error:
+        # The library says this of any file that it cannot start, whatever the reason.
+        if os.fsdecode(error.filename or "") != str(path):
+            raise
+        raise IncompleteWriteError("NetCDF could not start the file") from error

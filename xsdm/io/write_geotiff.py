@@ -1,9 +1,9 @@
 """Cloud-optimised GeoTIFFs, written a few chunks at a time."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import dask
 import dask.array as da
@@ -12,13 +12,18 @@ import rasterio
 import rasterio.shutil
 import xarray as xr
 from affine import Affine
+from rasterio.io import DatasetWriter
 from rasterio.windows import Window
 
 from xsdm.common.parallel import active_client, progress, thread_count
 from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Decoder, Stack
+from xsdm.io.geotiff_checks import Piece, check_tiles, check_values, checksum
+from xsdm.io.output_names import check_band_name
+from xsdm.io.staging import IncompleteWriteError
 
 _CACHE_BYTES = 128 * 2**20  # GDAL would otherwise take a twentieth of the machine's memory.
+_NOT_TAGS = ("grid_mapping", "_FillValue", "scale_factor", "add_offset")
 
 
 def write_geotiff(dataset: xr.Dataset, path: Path) -> None:
@@ -41,23 +46,37 @@ def write_geotiff(dataset: xr.Dataset, path: Path) -> None:
     draft = path.with_name(f"draft-{path.name}")
     layout = {"tiled": True, "interleave": "band", "bigtiff": "if_safer"}
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
-        with rasterio.open(draft, "w", driver="GTiff", **profile, **layout) as file:
+        with _writing():
+            file = rasterio.open(draft, "w", driver="GTiff", **profile, **layout)
+        with file:
             _describe(file, stack)
-            _stream(bands, file)
-        rasterio.shutil.copy(
-            draft,
-            path,
-            driver="COG",
-            compress="deflate",
-            level=1,
-            predictor="yes",
-            bigtiff="if_safer",
-            num_threads=thread_count(),
-            overview_resampling="average" if is_smooth else "nearest",
-        )
+            pieces = _stream(bands, file)
+        with _writing():
+            check_values(draft, pieces)
+            rasterio.shutil.copy(
+                draft,
+                path,
+                driver="COG",
+                compress="deflate",
+                level=1,
+                predictor="yes",
+                bigtiff="if_safer",
+                num_threads=thread_count(),
+                overview_resampling="average" if is_smooth else "nearest",
+            )
+            check_tiles(path)
 
 
-def _bands(stack: Stack) -> Any:
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Around calls that touch only our own files, so that no input is blamed on the disk."""
+    try:
+        yield
+    except Exception as error:  # rasterio has no public class for all of GDAL's errors.
+        raise IncompleteWriteError(f"GDAL left it incomplete ({error})") from error
+
+
+def _bands(stack: Stack) -> da.Array:
     """Extra dimensions, then variables, then y and x."""
     chunks = stack.chunks
     full = {dim: sum(chunks[dim]) for dim in stack.dims}
@@ -74,27 +93,34 @@ def _bands(stack: Stack) -> Any:
     return bands.astype(np.uint8) if bands.dtype == bool else bands
 
 
-def _describe(file: Any, stack: Stack) -> None:
+def _describe(file: DatasetWriter, stack: Stack) -> None:
     def labels(dim: Hashable) -> list[str]:
         return [f"{dim}={label}" for label in stack.source[dim].values]
 
-    file.update_tags(**{str(key): str(value) for key, value in stack.source.attrs.items()})
+    file.update_tags(**_tags(stack.source.attrs))
     layers = list(zip(stack.names, stack.variables, strict=True))
     positions = product(*map(labels, stack.extra))
     for band, (where, (name, variable)) in enumerate(product(positions, layers), 1):
-        file.set_band_description(band, " ".join([str(name), *where]))
-        skipped = ("grid_mapping", "_FillValue", "scale_factor", "add_offset")
-        tags = {str(key): str(value) for key, value in variable.attrs.items() if key not in skipped}
-        file.update_tags(band, **tags)
+        description = " ".join([str(name), *where])
+        check_band_name(description)
+        file.set_band_description(band, description)
+        file.update_tags(band, **_tags(variable.attrs))
 
 
-def _stream(bands: Any, file: Any) -> None:
+def _tags(attrs: Mapping[Hashable, object]) -> dict[str, str]:
+    tags = {str(key): str(value) for key, value in attrs.items() if key not in _NOT_TAGS}
+    # rasterio would take these two for its own arguments. GDAL's keys ignore case.
+    return {key.upper() if key in ("bidx", "ns") else key: text for key, text in tags.items()}
+
+
+def _stream(bands: da.Array, file: DatasetWriter) -> list[Piece]:
     numbers = np.arange(1, file.count + 1).reshape(bands.shape[:-2])
     blocks = list(
         zip(bands.to_delayed().ravel(), da.core.slices_from_chunks(bands.chunks), strict=True)
     )
     client = active_client()
     at_once = 4 * (max(sum(client.nthreads().values()), 1) if client else thread_count())
+    pieces = []
     with progress("write", len(blocks)) as bar:
         for start in range(0, len(blocks), at_once):
             tasks, windows = zip(*blocks[start : start + at_once], strict=True)
@@ -102,6 +128,10 @@ def _stream(bands: Any, file: Any) -> None:
                 dask.compute(*tasks), windows, strict=True
             ):
                 indexes = numbers[tuple(leading)].ravel().tolist()
-                planes = values.reshape(-1, *values.shape[-2:])
-                file.write(planes, indexes, window=Window.from_slices(rows, columns))
+                window = Window.from_slices(rows, columns)
+                planes = np.ascontiguousarray(values, bands.dtype).reshape(-1, *values.shape[-2:])
+                with _writing():
+                    file.write(planes, indexes, window=window)
+                pieces.append(Piece(indexes, window, checksum(planes)))
                 bar.update()
+    return pieces

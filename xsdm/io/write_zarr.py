@@ -2,7 +2,8 @@
 
 The root metadata goes last, so an interrupted store does not open. Each chunk leaves a receipt,
 and a plan records what is being written. An overwrite first builds a whole copy in the work
-folder, then removes the old root, swaps the arrays, and writes the new root.
+folder. On a local disk the two then change places in one step. Elsewhere the old root is removed,
+the arrays are swapped, and the new root is written.
 """
 
 import json
@@ -11,6 +12,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 import dask
@@ -20,15 +22,18 @@ import xarray as xr
 import zarr
 from dask.base import tokenize
 from dask.layers import ArraySliceDep
-from zarr.storage import MemoryStore
+from zarr.abc.store import Store
+from zarr.storage import LocalStore, MemoryStore
 
+from xsdm.common.messages import listing
 from xsdm.common.parallel import compute
+from xsdm.io.folder_exchange import replace_folder
 from xsdm.io.lineage import Lineage, store_identity
+from xsdm.io.output_names import check_zarr_names
 from xsdm.io.staging import refuse_existing
-from xsdm.io.zarr_keys import ROOT_KEYS, Keys
+from xsdm.io.zarr_keys import ROOT_KEYS, WORK_FOLDER, Keys, is_partial
 from xsdm.scorers.base import Array
 
-WORK_FOLDER = ".xsdm-unfinished"
 # Readers of the old store pass over a group, but warn of a stray folder.
 _EMPTY_GROUP = {
     ".zgroup": b'{"zarr_format": 2}',
@@ -37,8 +42,9 @@ _EMPTY_GROUP = {
 
 
 def write_zarr(
-    dataset: xr.Dataset, store: Any, lineage: Lineage, *, overwrite: bool, zarr_format: int
+    dataset: xr.Dataset, store: Store, lineage: Lineage, *, overwrite: bool, zarr_format: int
 ) -> None:
+    check_zarr_names(dataset, store)
     target = Keys(store)
     work = target.below(WORK_FOLDER)
     staged = work.below("new")
@@ -51,23 +57,37 @@ def write_zarr(
     if not target.is_openable and staged.is_openable:
         _swap_in(staged, target)  # The only whole copy: put it in place before anything else.
         if earlier["fingerprint"] == fingerprint:
-            return None
+            return
         earlier = None
     replacing = target.is_openable
     _check_target(target, replacing=replacing, overwrite=overwrite)
-    plan = {"fingerprint": fingerprint, "replacing": replacing}
-    if earlier != plan:
-        _discard_unfinished(target, replacing=replacing)
-        work.write({"plan": json.dumps(plan).encode(), **_EMPTY_GROUP})
-
     destination = staged if replacing else target
     # An array's metadata goes before its chunks, so that a later clean-up knows them as ours.
     arrays = sorted(set(skeleton) - set(ROOT_KEYS), key=lambda key: not _is_array_metadata(key))
+    plan = {"fingerprint": fingerprint, "replacing": replacing}
+    # `rm -r store/*` takes the arrays, and leaves the hidden receipts.
+    if earlier != plan or _absent(arrays, destination):
+        _discard_unfinished(target, replacing=replacing)
+        work.write({"plan": json.dumps(plan).encode(), **_EMPTY_GROUP})
+
     destination.write({key: skeleton[key] for key in arrays})
+    if lost := _absent(arrays, destination):
+        raise ValueError(
+            f"{store_identity(store)} does not keep {listing(lost)} as spelt. Some disks ignore "
+            "case: change the name with .rename()."
+        )
     _write_chunks(dataset, destination, work.below(f"receipts/{fingerprint}"), zarr_format)
-    destination.delete(key for key in destination.names() if key.endswith(".partial"))
+    destination.delete(filter(is_partial, destination.names()))
     destination.write({key: skeleton[key] for key in ROOT_KEYS if key in skeleton})
-    return _swap_in(staged, target) if replacing else work.clear()
+    if not replacing:
+        work.clear()
+    elif not _exchange(staged, target):
+        _swap_in(staged, target)
+
+
+def _absent(keys: list[str], destination: Keys) -> list[str]:
+    """The variables that lack one of these keys."""
+    return sorted({key.partition("/")[0] for key in set(keys) - set(destination.names())})
 
 
 def _is_array_metadata(key: str) -> bool:
@@ -104,6 +124,21 @@ def _remove_root(keys: Keys) -> None:
         keys.delete([key] if keys.read(key) is not None else [])
 
 
+def _exchange(staged: Keys, target: Keys) -> bool:
+    """Put the staged store in place in one step, if the disk allows it."""
+    if not isinstance(target.store, LocalStore):
+        return False
+    root = target.store.root.resolve()
+    old = set(target.own_names())
+    kept = set(target.names()) - old
+    emptied = _folders(old) - _folders(kept)
+    return replace_folder(root, root / staged.prefix, old | emptied)
+
+
+def _folders(keys: set[str]) -> set[str]:
+    return {str(folder) for key in keys for folder in PurePosixPath(key).parents}
+
+
 def _swap_in(staged: Keys, target: Keys) -> None:
     """Copy, never move: the staged store stays whole until the target is."""
     keys = staged.names()
@@ -119,7 +154,8 @@ def _swap_in(staged: Keys, target: Keys) -> None:
 
 def _skeleton(dataset: xr.Dataset, zarr_format: int) -> dict[str, bytes]:
     """Everything but the lazy chunks, as xarray would write it."""
-    blank, encoding = dataset.copy(), {}
+    blank = dataset.copy()
+    encoding = {}
     for name, variable in dataset.variables.items():
         if variable.chunks is not None:
             blank[name] = variable.copy(
@@ -138,7 +174,7 @@ def _skeleton(dataset: xr.Dataset, zarr_format: int) -> dict[str, bytes]:
 
 @dataclass(frozen=True)
 class _Sink:
-    arrays: tuple[Any, ...]
+    arrays: tuple[zarr.Array, ...]
     receipts: Keys
 
 
@@ -158,13 +194,15 @@ def _write_chunks(dataset: xr.Dataset, destination: Keys, receipts: Keys, zarr_f
     for name, variable in dataset.variables.items():
         if variable.chunks is not None:
             groups[variable.dims].append(name)
-    done, pending = set(receipts.names()), {}
+    done = set(receipts.names())
+    pending = {}
     for number, names in enumerate(groups.values()):
         options: dict[str, Any] = {"mode": "r+", "zarr_format": zarr_format}
         paths = (f"{destination.prefix}{name}" for name in names)
         arrays = tuple(zarr.open_array(destination.store, path=path, **options) for path in paths)
         sources = [dataset.variables[name].data for name in names]
-        sink, index = _Sink(arrays, receipts.below(str(number))), tuple(range(sources[0].ndim))
+        sink = _Sink(arrays, receipts.below(str(number)))
+        index = tuple(range(sources[0].ndim))
         tasks = da.blockwise(
             _store_chunk,
             index,

@@ -5,23 +5,36 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from zarr.core.buffer import default_buffer_prototype
-from zarr.core.sync import sync
+from zarr.abc.buffer import Buffer
+from zarr.abc.store import Store
+from zarr.buffer import default_buffer_prototype
+from zarr.core.sync import sync  # Not public, but a store's sessions live on this event loop.
+from zarr.storage import LocalStore
 
+WORK_FOLDER = ".xsdm-unfinished"
 ROOT_KEYS = (".zattrs", ".zmetadata", ".zgroup", "zarr.json")
 """In the order of writing. The last two are what makes a store open, in version 2 and in 3."""
 _METADATA = ("zarr.json", ".zarray", ".zattrs")
-_CHUNK = re.compile(r"(c|\d+)([./]\d+)*|.*\.partial")
+_CHUNK = re.compile(r"(c|\d+)([./]\d+)*")
+_PARTIAL = re.compile(r".*\.[0-9a-f]{32}\.partial")
 _AT_ONCE = 16
+
+
+def is_partial(key: str) -> bool:
+    """Whether a local store was writing this when it was killed."""
+    return _PARTIAL.fullmatch(key) is not None
+
+
+def _is_chunk(key: str) -> bool:
+    return _CHUNK.fullmatch(key) is not None or is_partial(key)
 
 
 @dataclass(frozen=True)
 class Keys:
     """The keys of a store that start with ``prefix``, which is empty or ends in a slash."""
 
-    store: Any
+    store: Store
     prefix: str = ""
 
     def below(self, folder: str) -> "Keys":
@@ -31,9 +44,11 @@ class Keys:
         async def collect() -> list[str]:
             return [key async for key in self.store.list_prefix(self.prefix)]
 
-        return [key[len(self.prefix) :] for key in sync(collect()) if key.startswith(self.prefix)]
+        names = [key[len(self.prefix) :] for key in sync(collect()) if key.startswith(self.prefix)]
+        # S3's console marks a folder with an empty object whose name ends in a slash.
+        return [name for name in names if name and not name.endswith("/")]
 
-    async def _get(self, key: str) -> Any:
+    async def _get(self, key: str) -> Buffer | None:
         return await self.store.get(self.prefix + key, default_buffer_prototype())
 
     def read(self, key: str) -> bytes | None:
@@ -62,7 +77,10 @@ class Keys:
 
     def copy_to(self, target: "Keys", keys: Iterable[str]) -> None:
         async def copy(key: str) -> None:
-            await target.store.set(target.prefix + key, await self._get(key))
+            contents = await self._get(key)
+            if contents is None:
+                raise FileNotFoundError(f"{self.prefix}{key} vanished from {self.store}.")
+            await target.store.set(target.prefix + key, contents)
 
         self._each(copy, keys)
 
@@ -71,7 +89,7 @@ class Keys:
 
     def clear(self) -> None:
         self.delete(self.names())
-        if hasattr(self.store, "root"):  # Only a local store is left with empty folders.
+        if isinstance(self.store, LocalStore):  # Only a local store is left with empty folders.
             sync(self.store.delete_dir(self.prefix.rstrip("/")))
 
     @property
@@ -88,12 +106,24 @@ class Keys:
                 found[name] = rest == ".zarray"
         return found
 
+    def own_names(self) -> list[str]:
+        """The keys that Zarr or xsdm wrote, without the files that a user keeps among them."""
+        arrays = {name for name, is_array in self.nodes().items() if is_array}
+
+        def is_own(key: str) -> bool:
+            folder, _, rest = key.partition("/")
+            if folder in arrays:
+                return rest in _METADATA or _is_chunk(rest)
+            return folder == WORK_FOLDER or key in ROOT_KEYS or is_partial(key)
+
+        return list(filter(is_own, self.names()))
+
     def delete_arrays(self) -> None:
         """Only chunks and metadata; the latter last, so that a second try finds what is left."""
         for name in (name for name, is_array in self.nodes().items() if is_array):
             array = self.below(name)
             keys = array.names()
-            array.delete(key for key in keys if _CHUNK.fullmatch(key))
+            array.delete(filter(_is_chunk, keys))
             for key in reversed(_METADATA):
                 array.delete({key} & set(keys))
             if not array.names():
