@@ -96,7 +96,13 @@ def test_each_species_gets_a_safe_folder(folder, tmp_path, monkeypatch):
         "target-group --model glm --scheduler synchronous"
     )
     assert main([*arguments.split(), "--out", str(tmp_path)]) == 0
-    assert sorted(os.listdir(tmp_path)) == ["A_b", "C_d", "dropped.csv", "species.csv"]
+    assert sorted(os.listdir(tmp_path)) == [
+        ".xsdm-results.json",
+        "A_b",
+        "C_d",
+        "dropped.csv",
+        "species.csv",
+    ]
     assert pd.read_csv(tmp_path / "dropped.csv")[["species", "reason"]].to_numpy().tolist() == [
         ["'=C d", "zero coordinates"]
     ]

@@ -18,6 +18,7 @@ from xsdm.fitting.fit import fit_rasters
 from xsdm.fitting.model import Model
 from xsdm.fitting.species import fit_species_rasters
 from xsdm.grid.stack import categorical_names
+from xsdm.io.lineage import Lineage
 from xsdm.io.occurrences import read_occurrences
 from xsdm.io.predictors import open_predictors
 from xsdm.io.spreadsheet import write_csv
@@ -32,6 +33,8 @@ from xsdm.project.novelty import novelty
 from xsdm.project.predict import predict
 from xsdm.report.findings import cautions
 from xsdm.report.maps import plot_map
+from xsdm.studies.result_names import FUTURE_RESULTS, MODEL_RESULTS, species_folder
+from xsdm.studies.results_folder import Results, results_folder
 
 _BACKGROUNDS = ("random", "target-group", "effort")
 _BIOCLIM = re.compile(r"bio_?\d+")
@@ -53,14 +56,6 @@ class Job:
     seed: int = 0
     overwrite: bool = False
 
-    def check_folder(self) -> None:
-        if self.out.is_file():
-            raise FileExistsError(f"{self.out} is a file. --out names a folder.")
-        if not self.overwrite and self.out.is_dir() and any(self.out.iterdir()):
-            raise FileExistsError(
-                f"{self.out} is not empty. Choose another --out, or add --overwrite."
-            )
-
 
 def run_files(
     job: Job,
@@ -71,16 +66,18 @@ def run_files(
     record_options: Mapping[str, Any],
     say: Callable[[str], None],
 ) -> None:
-    job.check_folder()
-    env = open_predictors(predictors, **raster_options)
-    records = read_occurrences(occurrences, keep_absent=True, **record_options)
-    future = None
-    if futures:
+    with results_folder(job.out, overwrite=job.overwrite) as results:
+        env = open_predictors(predictors, **raster_options)
+        records = read_occurrences(occurrences, keep_absent=True, **record_options)
         scenarios = {
             name: _scenario(name, path, env, raster_options) for name, path in futures.items()
         }
-        future = stack_scenarios(scenarios, static=env)
-    run(job, env, records, future, say)
+        future = stack_scenarios(scenarios, static=env) if scenarios else None
+        background = None if job.background in _BACKGROUNDS else job.background
+        files = [occurrences, background, raster_options.get("like")]
+        results.protect(Lineage.of(env, *scenarios.values(), files=files))
+        run(job, env, records, future, results, say)
+    say(f"Maps, scores, model and report are in {job.out}")
 
 
 def _scenario(name: str, path: str, env: xr.Dataset, options: Mapping[str, Any]) -> xr.Dataset:
@@ -110,6 +107,7 @@ def run(
     env: xr.Dataset,
     records: pd.DataFrame,
     future: xr.Dataset | None,
+    results: Results,
     say: Callable[[str], None],
 ) -> dict[Any, Model]:
     by = job.species_column
@@ -128,6 +126,7 @@ def run(
         else "in the same cell as another record"
     )
     dropped = pd.concat([dropped, kept.drop(thinned.index).assign(reason=reason)]).sort_index()
+    results.reserve(_result_names(job, thinned, has_future=future is not None))
     say(f"Kept {len(thinned):,} of {len(records):,} records.")
 
     mask = None if job.buffer_km is None else background_mask(env, thinned, buffer_km=job.buffer_km)
@@ -152,26 +151,17 @@ def run(
             **options,
         )
         models = dict(batch)
+        for name, failure in batch.failures.items():
+            say(f"{name} has no model: {failure}")
         failures = pd.Series(batch.failures, name="failure", dtype=object).rename_axis("species")
-        write_csv(
-            batch.scores.join(failures, how="outer"),
-            job.out / "species.csv",
-            overwrite=job.overwrite,
-        )
-    write_csv(dropped, job.out / "dropped.csv", overwrite=job.overwrite)
+        write_csv(batch.scores.join(failures, how="outer"), results.draft / "species.csv")
+    write_csv(dropped, results.draft / "dropped.csv")
     for (name, model), folder in zip(models.items(), _folders(list(models)), strict=True):
         own = dropped if by is None else dropped[(dropped[by] == name).fillna(False)]
-        _save(
-            model,
-            str(name),
-            future,
-            own,
-            job.out if by is None else job.out / folder,
-            job.overwrite,
-        )
+        out = results.draft if by is None else results.draft / folder
+        _save(model, str(name), future, own, out)
         extra = (f"  Caution      {text}" for text in cautions(model) if text not in model.notes)
         say("\n".join([str(name), repr(model), *extra]).strip())
-    say(f"Maps, scores, model and report are in {job.out}")
     return models
 
 
@@ -189,7 +179,7 @@ def _single_name(records: pd.DataFrame, merge: bool) -> str:
 
 def _folders(names: list[Any]) -> list[str]:
     """Safe on every file system, and distinct even where it ignores case."""
-    plain = [re.sub(r"\W+", "_", str(name)).strip("_")[:60] or "species" for name in names]
+    plain = [species_folder(name) for name in names]
     lower = [name.lower() for name in plain]
     return [
         name if lower.count(name.lower()) == 1 else f"{name}-{k + 1}"
@@ -197,22 +187,26 @@ def _folders(names: list[Any]) -> list[str]:
     ]
 
 
+def _result_names(job: Job, records: pd.DataFrame, *, has_future: bool) -> list[str]:
+    """What the run will write if every fit succeeds."""
+    each = [*MODEL_RESULTS, *FUTURE_RESULTS] if has_future else list(MODEL_RESULTS)
+    if job.species_column is None:
+        return ["dropped.csv", *each]
+    species = list(job.species) or sorted(set(map(str, records[job.species_column].dropna())))
+    within = [f"{folder}/{name}" for folder in _folders(species) for name in each]
+    return ["dropped.csv", "species.csv", *within]
+
+
 def _save(
-    model: Model,
-    title: str,
-    future: xr.Dataset | None,
-    dropped: pd.DataFrame,
-    out: Path,
-    overwrite: bool,
+    model: Model, title: str, future: xr.Dataset | None, dropped: pd.DataFrame, out: Path
 ) -> None:
-    model.save(out / "model.xsdm", overwrite=overwrite)
+    model.save(out / "model.xsdm")
     folds = model.fold_scores.rename(lambda fold: f"fold {fold + 1}").T
     write_csv(
         folds.assign(mean=model.scores)[["mean", *folds]].rename_axis("metric"),
         out / "scores.csv",
-        overwrite=overwrite,
     )
-    write(predict(model.env, model), out / "suitability.zarr", overwrite=overwrite)
+    write(predict(model.env, model), out / "suitability.zarr")
     suitability = open_predictors(out / "suitability.zarr")["suitability"]
     rasters: dict[str, Any] = {
         "suitability": suitability,
@@ -227,25 +221,22 @@ def _save(
             "future_novelty": novelty(future, model),
             "range_change": change.map,
         }
-        write_csv(change.areas, out / "range_change.csv", overwrite=overwrite)
-    elif overwrite:  # An earlier model's scenarios must not pass for this one's.
-        for stale in "future.tif", "future_novelty.tif", "range_change.tif", "range_change.csv":
-            (out / stale).unlink(missing_ok=True)
+        write_csv(change.areas, out / "range_change.csv")
     for name, raster in rasters.items():
-        write(raster, out / f"{name}.tif", overwrite=overwrite)
+        write(raster, out / f"{name}.tif")
     figure, data = Figure(layout="constrained"), model.training
     plot_map(suitability, data.places[data.y] if data.places else None, figure=figure, title=title)
     figure.savefig(out / "suitability.png", dpi=120, bbox_inches="tight")
-    model.report(
-        out / "report.html", future=future, dropped=dropped, title=title, overwrite=overwrite
-    )
+    model.report(out / "report.html", future=future, dropped=dropped, title=title)
 
 
 def demo(job: Job, say: Callable[[str], None]) -> None:
-    job.check_folder()
-    env = virtual_landscape().compute()
-    species = virtual_species(env)
-    (model,) = run(job, env, species.presences(200, random_state=job.seed), None, say).values()
+    with results_folder(job.out, overwrite=job.overwrite) as results:
+        env = virtual_landscape().compute()
+        species = virtual_species(env)
+        presences = species.presences(200, random_state=job.seed)
+        (model,) = run(job, env, presences, None, results, say).values()
+    say(f"Maps, scores, model and report are in {job.out}")
     mapped, true = predict(env, model).values, species.suitability.values
     land = np.isfinite(true)
     say(

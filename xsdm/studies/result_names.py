@@ -1,0 +1,39 @@
+"""The names of a run's results, and the files that each result consists of."""
+
+import os
+import re
+from pathlib import Path
+
+from zarr.storage import LocalStore
+
+from xsdm.io.staging import sidecars
+from xsdm.io.zarr_keys import Keys
+
+MODEL_RESULTS = (
+    "model.xsdm",
+    "scores.csv",
+    "suitability.zarr",
+    "suitability.tif",
+    "presence.tif",
+    "novelty.tif",
+    "suitability.png",
+    "report.html",
+)
+FUTURE_RESULTS = ("future.tif", "future_novelty.tif", "range_change.tif", "range_change.csv")
+
+
+def species_folder(name: object) -> str:
+    return re.sub(r"\W+", "_", str(name)).strip("_")[:60] or "species"
+
+
+def contents(result: Path) -> list[Path]:
+    """The file itself, or a store's files without any that the user keeps among them."""
+    if result.suffix == ".zarr" and result.is_dir():
+        keys = Keys(LocalStore(result, read_only=True)).own_names()
+        return [result / key for key in sorted(keys)]
+    return [result] if result.is_file() else []
+
+
+def contents_and_sidecars(result: Path) -> list[Path]:
+    beside = filter(os.path.isfile, sidecars(str(result)))
+    return [*contents(result), *map(Path, beside)]
