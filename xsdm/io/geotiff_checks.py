@@ -69,7 +69,9 @@ def check_tiles(path: Path) -> None:
             leader = raw.read(_LEADER)
             raw.seek(offset + size - _TRAILER)
             tail = raw.read(2 * _TRAILER)
-            if leader != struct.pack("<I", size) or tail[:_TRAILER] != tail[_TRAILER:]:
+            # A tile ends in its Deflate checksum, so zeros there are a hole in the file.
+            has_trailer = tail[:_TRAILER] == tail[_TRAILER:] and any(tail)
+            if leader != struct.pack("<I", size) or not has_trailer:
                 raise OSError("a tile is damaged")
 
 

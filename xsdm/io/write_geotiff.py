@@ -59,7 +59,8 @@ def write_geotiff(dataset: xr.Dataset, path: Path) -> None:
                 driver="COG",
                 compress="deflate",
                 level=1,
-                predictor="yes",
+                # The libtiff in some of rasterio's wheels has no predictor for 64-bit integers.
+                predictor="yes" if floats or bands.dtype.itemsize < 8 else "no",
                 bigtiff="if_safer",
                 num_threads=thread_count(),
                 overview_resampling="average" if is_smooth else "nearest",
