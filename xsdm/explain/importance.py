@@ -21,6 +21,16 @@ def contributions(model: Model) -> pd.Series:
     """Each predictor's share, in per cent, of the gain of a tree model's splits; largest first.
 
     Averaged over background replicates. Behind a PCA, the shares are those of its axes.
+
+    Parameters
+    ----------
+    model
+        From ``fit``.
+
+    Returns
+    -------
+    pandas.Series
+        By predictor.
     """
     check_model(model)
     if "contributions" not in model.tables:
@@ -47,8 +57,21 @@ def permutation_importance(
 
     Parameters
     ----------
+    model
+        From ``fit``.
     table, observed
         Sites to judge on; by default the training sites, 3,000 of each class at most.
+    metric
+        Any metric of ``evaluate``.
+    repeats
+        Shuffles of each predictor.
+    random_state
+        Seeds the shuffles, and the sample of sites.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per predictor.
     """
     check_model(model)
     check_metric(metric)

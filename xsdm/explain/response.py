@@ -56,9 +56,20 @@ def partial_dependence(
 
     Parameters
     ----------
+    model
+        From ``fit``.
+    predictors
+        One name, or two.
+    points
+        Steps along a numeric predictor.
     method
         "average" takes the mean prediction over the training sites (a fixed 320 of them at most).
         "mean" holds the other predictors at their mean or commonest class, as dismo does.
+
+    Returns
+    -------
+    xarray.DataArray
+        With a dimension for each predictor.
     """
     check_model(model)
     names = as_names(predictors)
@@ -78,7 +89,22 @@ def partial_dependence(
 def response_curves(
     model: Model, predictors: Iterable[Any] | None = None, **options: Any
 ) -> dict[Any, xr.DataArray]:
-    """``partial_dependence`` for each predictor."""
+    """``partial_dependence`` for each predictor.
+
+    Parameters
+    ----------
+    model
+        From ``fit``.
+    predictors
+        By default all.
+    **options
+        For ``partial_dependence``.
+
+    Returns
+    -------
+    dict
+        A curve by predictor.
+    """
     check_model(model)
     return {
         name: partial_dependence(model, [name], **options)
@@ -87,7 +113,18 @@ def response_curves(
 
 
 def interaction_size(link: Array) -> float:
-    """1,000 times the mean square of what row and column effects leave of a table."""
+    """1,000 times the mean square of what row and column effects leave of a table.
+
+    Parameters
+    ----------
+    link
+        Scores on the link scale, over a grid of two predictors.
+
+    Returns
+    -------
+    float
+        Zero if the two effects add.
+    """
     residual = link - link.mean(axis=0) - link.mean(axis=1, keepdims=True) + link.mean()
     return float(1000 * np.mean(residual**2))
 
