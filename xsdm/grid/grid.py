@@ -6,49 +6,33 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pyproj
 import xarray as xr
 
-from xsdm.common.messages import listing
+from xsdm.common.messages import listing, refusal
+from xsdm.grid.crs import (
+    WGS84,
+    grid_mapping,
+    is_in_degrees,
+    is_lonlat,
+    parse_crs,
+    read_crs,
+    reproject,
+)
+from xsdm.grid.crs import crs_text as crs_text
 from xsdm.scorers.base import Array
 
 Raster = xr.Dataset | xr.DataArray
 
-WGS84 = "EPSG:4326"
 _SAME_PLACE = 0.02  # Of a cell. Coordinates stored as float32 are off by less.
 _ON_EDGE = 1e-7  # Of a cell. Rounding must not move a point that lies on an edge.
 _AXIS_NAMES = {
-    "X": ("x", "lon", "longitude", "long", "easting", "projection_x_coordinate"),
-    "Y": ("y", "lat", "latitude", "northing", "projection_y_coordinate"),
+    "X": {"x", "lon", "longitude", "long", "easting", "rlon"},
+    "Y": {"y", "lat", "latitude", "northing", "rlat"},
 }
-_CRS_KEYS = ("crs_wkt", "spatial_ref", "grid_mapping_name")
-
-
-@lru_cache(maxsize=64)
-def parse_crs(text: str) -> pyproj.CRS:
-    try:
-        return pyproj.CRS.from_user_input(text)
-    except pyproj.exceptions.CRSError as error:
-        raise ValueError(f"{text!r} is not a CRS. Give one such as 'EPSG:4326'.") from error
-
-
-def crs_text(crs: Any) -> str:
-    """A hashable, picklable form of anything that names a CRS."""
-    return parse_crs(crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs)).to_wkt()
-
-
-@lru_cache(maxsize=64)
-def _transformer(source: str, target: str) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
-
-
-def reproject(x: Array, y: Array, source: str, target: str) -> tuple[Array, Array]:
-    if source == target:
-        return x, y
-    if np.size(x) == 1:  # pyproj takes an array of one for a scalar, with a NumPy warning.
-        pair = _transformer(source, target).transform(np.ravel(x)[0], np.ravel(y)[0])
-        return np.full(np.shape(x), pair[0]), np.full(np.shape(x), pair[1])
-    return _transformer(source, target).transform(x, y)
+_CF_NAMES = {
+    "X": {"longitude", "projection_x_coordinate", "grid_longitude", "degrees_east"},
+    "Y": {"latitude", "projection_y_coordinate", "grid_latitude", "degrees_north"},
+}
 
 
 @dataclass(frozen=True)
@@ -96,11 +80,11 @@ class Grid:
     @classmethod
     def of(cls, raster: Raster) -> "Grid":
         x_dim, y_dim = _find_dim(raster, "X"), _find_dim(raster, "Y")
-        mapping = _grid_mapping(raster)
-        crs = _read_crs(raster, mapping, x_dim)
+        mapping = grid_mapping(raster)
+        crs = read_crs(raster, mapping, x_dim, y_dim)
         stored = str(mapping.get("GeoTransform", "")).split()
         x, y = (np.asarray(raster[dim].variable, float) for dim in (x_dim, y_dim))
-        if crs and parse_crs(crs).is_geographic and np.abs(np.diff(x)).max(initial=0) > 180:
+        if crs and is_in_degrees(crs) and np.abs(np.diff(x)).max(initial=0) > 180:
             x = np.unwrap(x, period=360)
         return cls(_axis(x_dim, x, stored[1:2]), _axis(y_dim, y, stored[5:6]), crs)
 
@@ -114,12 +98,17 @@ class Grid:
 
     @property
     def is_geographic(self) -> bool:
-        return self.crs is not None and parse_crs(self.crs).is_geographic
+        """Whether x and y are longitude and latitude. Those around a rotated pole are not."""
+        return self.crs is not None and is_lonlat(self.crs)
+
+    @property
+    def _is_in_degrees(self) -> bool:
+        return self.crs is not None and is_in_degrees(self.crs)
 
     @property
     def wraps(self) -> bool:
         """Whether the first and last columns are neighbours."""
-        return self.is_geographic and abs(self.x.span - 360) < _SAME_PLACE * abs(self.x.step)
+        return self._is_in_degrees and abs(self.x.span - 360) < _SAME_PLACE * abs(self.x.step)
 
     @property
     def geotransform(self) -> tuple[float, ...]:
@@ -136,9 +125,13 @@ class Grid:
 
     def require_crs(self, purpose: str) -> str:
         if self.crs is None:
-            raise ValueError(
-                f"The raster has no CRS, which is needed for {purpose}. Pass crs=... to "
-                "open_predictors, or use .rio.write_crs(...)."
+            raise refusal(
+                f"The raster has no CRS, which is needed for {purpose}.",
+                python="Pass crs=... to open_predictors, or use .rio.write_crs(...).",
+                command_line=(
+                    "Name it with --raster-crs, such as --raster-crs EPSG:4326 for longitude and "
+                    "latitude."
+                ),
             )
         return self.crs
 
@@ -150,7 +143,7 @@ class Grid:
         """Row and column of each point, or -1 for both. An edge belongs to the east or south."""
         with np.errstate(invalid="ignore"):
             east = x - self.x.low
-            if self.is_geographic:
+            if self._is_in_degrees:
                 slack = _ON_EDGE * abs(self.x.step)
                 # No convention has longitudes past 360: those are projected numbers.
                 east = np.where(np.abs(x) <= 360, (east + slack) % 360 - slack, np.nan)
@@ -177,7 +170,7 @@ class Grid:
         x, y = self.x.centres(), np.resize(self.y.centres(), self.x.size)
         x, y = (values[:: len(values) // 4 + 1] for values in (x, y))
         moved_x, moved_y = reproject(x, y, self.crs, other.crs)
-        shift = (moved_x - x + 180) % 360 - 180 if self.is_geographic else moved_x - x
+        shift = (moved_x - x + 180) % 360 - 180 if self._is_in_degrees else moved_x - x
         moved = np.maximum(np.abs(shift / self.x.step), np.abs((moved_y - y) / self.y.step))
         return bool(np.isfinite(moved).any() and (moved[np.isfinite(moved)] < _SAME_PLACE).all())
 
@@ -189,9 +182,10 @@ class Grid:
             )
         other = Grid.of(layer)
         if not self.matches(other):
-            raise ValueError(
-                f"{what} is on a different grid ({other}) from the rest ({self}). Bring them to "
-                "one grid with xsdm.open_predictors(..., like=...)."
+            raise refusal(
+                f"{what} is on a different grid ({other}) from the rest ({self}).",
+                python="Bring them to one grid with xsdm.open_predictors(..., like=...).",
+                command_line="Bring them to one grid with --like FILE.",
             )
         pairs = (self.x, other.x), (self.y, other.y)
         flips = {b.dim: slice(None, None, -1) for a, b in pairs if a.step * b.step < 0}
@@ -201,13 +195,19 @@ class Grid:
 
     def coordinates(self, like: Raster | None = None) -> dict[Hashable, xr.Variable]:
         """Fresh coordinates that rioxarray, odc-geo and GDAL all recognise."""
-        names = ("longitude", "latitude") if self.is_geographic else ()
-        names = names or ("projection_x_coordinate", "projection_y_coordinate")
+        names = "projection_x_coordinate", "projection_y_coordinate"
+        if self.is_geographic:
+            names = "longitude", "latitude"
+        elif self._is_in_degrees:
+            names = "grid_longitude", "grid_latitude"
         coordinates: dict[Hashable, xr.Variable] = {}
         for axis, letter, name in zip((self.x, self.y), "XY", names, strict=True):
             attrs = {"axis": letter, "standard_name": name}
             if self.is_geographic:
                 attrs["units"] = "degrees_east" if letter == "X" else "degrees_north"
+            elif self.crs is None and like is not None and "units" in like[axis.dim].attrs:
+                # A CRS that is named later must be put in this unit.
+                attrs["units"] = like[axis.dim].attrs["units"]
             values = axis.centres() if like is None else like[axis.dim].values
             coordinates[axis.dim] = xr.Variable((axis.dim,), values, attrs)
         mapping = dict(_cf_attributes(self.crs)) if self.crs else {}
@@ -225,12 +225,13 @@ def _find_dim(raster: Raster, letter: str) -> Hashable:
     for dim in raster.dims:
         if dim in raster.coords:
             attrs = raster.coords.variables[dim].attrs
-            names = {str(dim).lower(), attrs.get("standard_name")}
-            if attrs.get("axis") == letter or names & set(_AXIS_NAMES[letter]):
+            names = {str(dim).lower(), str(attrs.get("standard_name")), str(attrs.get("units"))}
+            if attrs.get("axis") == letter or names & (_AXIS_NAMES[letter] | _CF_NAMES[letter]):
                 return dim
-    raise ValueError(
-        f"Found no {letter.lower()} coordinate among the dimensions {listing(raster.dims)}. "
-        "Rename the spatial ones to 'x' and 'y', and give them the cells' centres."
+    raise refusal(
+        f"Found no {letter.lower()} coordinate among the dimensions {listing(raster.dims)}.",
+        python="Rename the spatial ones to 'x' and 'y', and give them the cells' centres.",
+        command_line="Resample the file to a regular grid, as with gdalwarp or cdo remapbil.",
     )
 
 
@@ -245,29 +246,13 @@ def _axis(dim: Hashable, centres: Array, stored_step: list[str]) -> Axis:
     step = (centres[-1] - centres[0]) / (len(centres) - 1)
     axis = Axis(dim, float(centres[0]), float(step), len(centres))
     if not np.abs(axis.centres() - centres).max() < _SAME_PLACE * abs(step):
-        raise ValueError(
-            f"Coordinate {dim!r} is not evenly spaced. This happens when xarray joins layers whose "
-            "coordinates differ by rounding: combine them with xsdm.open_predictors([...])."
+        raise refusal(
+            f"Coordinate {dim!r} is not evenly spaced.",
+            python=(
+                "This happens when xarray joins layers whose coordinates differ by rounding: "
+                "combine them with xsdm.open_predictors([...]). A grid that is uneven in its "
+                "file, such as a Gaussian one, must be interpolated to an even one first."
+            ),
+            command_line="Resample the file to a regular grid, as with cdo remapbil.",
         )
     return axis
-
-
-def _grid_mapping(raster: Raster) -> dict[Any, Any]:
-    """Plain ``open_zarr`` leaves the CRS in a data variable, so look at those too."""
-    variables = raster.variables if isinstance(raster, xr.Dataset) else raster.coords.variables
-    candidates = [variable.attrs for variable in variables.values() if variable.size == 1]
-    for keys in _CRS_KEYS, ("GeoTransform",):
-        for attrs in candidates:
-            if any(key in attrs for key in keys):
-                return attrs
-    return {}
-
-
-def _read_crs(raster: Raster, mapping: dict[Any, Any], x_dim: Hashable) -> str | None:
-    if text := mapping.get("crs_wkt") or mapping.get("spatial_ref") or raster.attrs.get("crs"):
-        return crs_text(text)
-    if "grid_mapping_name" in mapping:
-        return pyproj.CRS.from_cf(mapping).to_wkt()
-    x = raster.coords.variables[x_dim]
-    in_degrees = str(x_dim).lower().startswith("lon") or x.attrs.get("units") == "degrees_east"
-    return crs_text(WGS84) if in_degrees and np.abs(x.values).max(initial=0) <= 360 else None

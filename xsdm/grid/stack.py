@@ -9,46 +9,13 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from xsdm.common.messages import listing
+from xsdm.common.messages import listing, refusal
 from xsdm.common.names import match_names
 from xsdm.common.schema import Schema, is_text, text_codes
+from xsdm.grid.decoding import Decoder
 from xsdm.grid.grid import Grid, Raster
 from xsdm.scorers.base import Array
-from xsdm.scorers.tiles import as_floats, is_valid
-
-NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
-
-
-@dataclass(frozen=True)
-class Decoder:
-    """What a layer's attributes say about its stored numbers."""
-
-    nodata: tuple[float, ...] = ()
-    scale: float = 1.0
-    offset: float = 0.0
-
-    @classmethod
-    def of(cls, attrs: Mapping[Any, Any]) -> "Decoder":
-        declared = [value for key in NODATA_ATTRIBUTES for value in np.ravel(attrs.get(key, []))]
-        nodata = {float(v) for v in declared if isinstance(v, np.number) and np.isfinite(v)}
-        scale, offset = attrs.get("scale_factor", 1), attrs.get("add_offset", 0)
-        return cls(tuple(sorted(nodata)), float(scale), float(offset))
-
-    def __call__(self, stored: Array) -> Array:
-        if is_text(stored):
-            return stored
-        values = as_floats(stored)
-        for nodata in self.nodata:
-            with np.errstate(over="ignore"):
-                missing = values == values.dtype.type(nodata)
-            if missing.any():
-                values = values.copy() if values is stored else values
-                np.copyto(values, np.nan, where=missing)
-        if (self.scale, self.offset) != (1, 0):
-            # Scale in float64, so that the result is the nearest float32 and not a neighbour.
-            scaled = np.where(is_valid(values), values, np.nan).astype(float) * self.scale
-            values = (scaled + self.offset).astype(values.dtype)
-        return values
+from xsdm.scorers.tiles import is_valid
 
 
 @dataclass(frozen=True)
@@ -142,9 +109,10 @@ class Stack:
     def flat(self, purpose: str) -> "Stack":
         """This stack without extra dimensions, which must have one position each."""
         if long := [dim for dim, size in self.extra.items() if size > 1]:
-            raise ValueError(
-                f"{purpose} needs one value per cell, but the layers vary along {listing(long)}. "
-                f"Choose one, as in .isel({long[0]}=0)."
+            raise refusal(
+                f"{purpose} needs one value per cell, but the layers vary along {listing(long)}.",
+                python=f"Choose one, as in .isel({long[0]}=0).",
+                command_line=f"Give --predictors a file that holds one {long[0]}.",
             )
         variables = [
             v.isel(dict.fromkeys(v.dims[:-2], 0)) if v.ndim > 2 else v for v in self.variables
@@ -165,7 +133,7 @@ class Stack:
 
     @property
     def decoders(self) -> tuple[Decoder, ...]:
-        return tuple(Decoder.of(variable.attrs) for variable in self.variables)
+        return tuple(Decoder.of_variable(variable) for variable in self.variables)
 
     @property
     def chunks(self) -> dict[Hashable, tuple[int, ...]]:

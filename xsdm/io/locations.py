@@ -1,12 +1,14 @@
 """Local paths and URLs alike."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 import fsspec
+from dask.base import tokenize
 from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from fsspec.implementations.local import LocalFileSystem
 
@@ -15,8 +17,22 @@ from xsdm.common.messages import require
 PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
+_WEB_URL = re.compile(
+    r"(?P<scheme>https?://)(?:(?P<login>[^/?]*)@)?(?P<place>[^?#]*)(?:\?(?P<query>[^#]*))?(?:#.*)?",
+    re.IGNORECASE | re.DOTALL,
+)
+_COLLAPSED_URL = re.compile(r"(?:s3|https?):[/\\](?!/)")
+# fsspec would take these for part of a path, and quote them in its errors.
+_MISPLACED_SECRET = re.compile(r"(?:s3|https?)://[^/]*:[^/]*@|://[^?]*\?(?!versionId=)[\w-]+=")
 
-@dataclass(frozen=True)
+
+def without_secrets(text: str) -> str:
+    """A URL, or a message that quotes some, without their queries and logins."""
+    text = re.sub(r"(\w:/+)[^/\s]*@", r"\1", text)
+    return re.sub(r"(\w:[/\\][^?\s]*)\?[^\s'\"]*", r"\1", text)
+
+
+@dataclass(frozen=True, repr=False)
 class Location:
     """A path on a file system. Its text never holds credentials."""
 
@@ -26,12 +42,25 @@ class Location:
     @classmethod
     def of(cls, target: PathLike, storage_options: StorageOptions = None) -> "Location":
         text = os.fspath(target)
-        if text.startswith("s3:/") and not text.startswith("s3://"):
-            raise ValueError(f"pathlib has corrupted the URL {text!r}. Pass it as a string.")
+        if _COLLAPSED_URL.match(text):
+            raise ValueError(
+                f"pathlib has corrupted the URL {without_secrets(text)!r}. Pass it as a string."
+            )
+        options = dict(storage_options or {}) if "://" in text else {}
+        if url := _WEB_URL.fullmatch(text):
+            require("aiohttp", "s3")
+            from xsdm.io.web import WebFileSystem
+
+            secrets = {"query": url["query"] or "", "login": url["login"] or ""}
+            return cls(WebFileSystem(**secrets, **options), url["scheme"].lower() + url["place"])
+        if _MISPLACED_SECRET.search(text):
+            raise ValueError(
+                f"The URL of {without_secrets(text)} holds a query or a password that cannot be "
+                "used there. Give credentials in the environment, or as storage_options."
+            )
         if text.startswith("s3://"):
             require("s3fs", "s3")
-        options = storage_options if "://" in text else None
-        fs, path = fsspec.url_to_fs(text, **(options or {}))
+        fs, path = fsspec.url_to_fs(text, **options)
         fs.invalidate_cache()
         return cls(fs, path)
 
@@ -50,14 +79,22 @@ class Location:
         return cls(fs, fs._strip_protocol(store.path))
 
     def __str__(self) -> str:
-        return self.path if self.is_local else self.fs.unstrip_protocol(self.path).split("?")[0]
+        return self.path if self.is_local else without_secrets(self.fs.unstrip_protocol(self.path))
+
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
 
     def __dask_tokenize__(self) -> str:
-        return str(self)
+        # A query may be all that tells two files apart. It goes in as a hash.
+        return tokenize(str(self), self.fs.storage_options.get("query"))
 
     @property
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def is_web(self) -> bool:
+        return self.path.startswith(("http://", "https://"))
 
     @property
     def name(self) -> PurePosixPath:
@@ -79,6 +116,8 @@ class Location:
 
     def signature(self) -> list[tuple[Any, ...]] | None:
         """What changes when a file here is edited; None if the file system cannot tell."""
+        if self.is_web:
+            return None
         self.fs.invalidate_cache()
         files = sorted(self.fs.find(self.path, detail=True).items())
         marks = [(name, i["size"], i.get("ETag") or i.get("mtime")) for name, i in files]

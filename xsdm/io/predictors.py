@@ -1,36 +1,64 @@
 """``open_predictors``: from files to one lazy Dataset on one grid."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
+import pyproj
 import xarray as xr
 
-from xsdm.common.messages import listing
-from xsdm.common.schema import as_names, check_present
-from xsdm.grid.grid import Grid, Raster, crs_text
-from xsdm.grid.stack import NODATA_ATTRIBUTES, Decoder
-from xsdm.io import raster_files
+from xsdm.common.messages import listing, refusal, with_context
+from xsdm.common.names import find_name, match_names
+from xsdm.common.schema import as_names
+from xsdm.grid.crs import crs_text, in_axis_units
+from xsdm.grid.decoding import NETCDF_SUFFIXES
+from xsdm.grid.grid import Grid, Raster
+from xsdm.io.labelled import dataset_layers, labelled_layers
+from xsdm.io.layers import Chunks, Layer, natural_order
 from xsdm.io.locations import Location, PathLike, StorageOptions
-from xsdm.io.raster_files import Layers
+from xsdm.io.raster_files import gdal_layers
 from xsdm.io.regrid import regrid
 
-_LABELLED = (".nc", ".nc4", ".zarr")
-_RASTERS = (".tif", ".tiff", ".asc", ".grd", ".img", ".bil", ".vrt", *_LABELLED)
-_SIDECARS = (".gri", ".prj", ".xml", ".hdr", ".tfw", ".ovr", ".aux", ".csv", ".md", ".dbf", ".cpg")
-_STORAGE_ATTRIBUTES = (*NODATA_ATTRIBUTES, "scale_factor", "add_offset", "grid_mapping")
+if TYPE_CHECKING:
+    from zarr.abc.store import Store
+
+Source: TypeAlias = "PathLike | Raster | Store | Iterable[Source] | dict[str, Source]"
+
+_FILES = (".tif", ".tiff", ".asc", ".grd", ".img", ".bil", ".vrt", *NETCDF_SUFFIXES)
+_SIDECARS = (
+    ".gri",
+    ".prj",
+    ".xml",
+    ".hdr",
+    ".tfw",
+    ".ovr",
+    ".aux",
+    ".csv",
+    ".md",
+    ".dbf",
+    ".cpg",
+    ".msk",
+    ".stx",
+    ".clr",
+    ".qml",
+    ".wld",
+    ".blw",
+    ".rrd",
+    ".json",
+)
+# WorldClim's tiles and countries, and CHELSA 1.2's futures, may stand beside a namesake.
+_MAY_KEEP_LONG_NAME = re.compile(r"^(?!wc2|chelsa)|_mon_", re.IGNORECASE)
 
 
 def open_predictors(
-    source: Any,
+    source: Source,
     *,
     categorical: Iterable[str] = (),
-    crs: Any = None,
-    chunks: Any = "auto",
+    crs: str | int | pyproj.CRS | None = None,
+    chunks: Chunks = "auto",
     like: Raster | PathLike | None = None,
     nodata: float | Mapping[str, float] | None = None,
     storage_options: StorageOptions = None,
@@ -44,7 +72,8 @@ def open_predictors(
         mapping from names to single layers. Variables take the file's stem, or the names of its
         bands or variables. WorldClim's and CHELSA's long names become ``bio1``, ``bio2``, ….
     categorical
-        Layers whose values are classes. They get ``attrs["categorical"] = 1``.
+        Layers whose values are classes, besides those that the files declare so. They get
+        ``attrs["categorical"] = 1``.
     crs
         The CRS of layers that state none.
     chunks
@@ -57,111 +86,160 @@ def open_predictors(
         A value that means "missing" although the files do not say so; or one per layer name.
     storage_options
         For fsspec, such as ``{"key": ..., "secret": ..., "endpoint_url": ...}`` for S3.
+
+    Returns
+    -------
+    xarray.Dataset
+        A variable for each layer, unpacked and with NaN where it is missing. A layer with a single
+        time step or depth has no dimension for it.
     """
-    missing: dict[Any, float] = {}
-    if nodata is not None:
-        missing = dict(nodata) if isinstance(nodata, Mapping) else {None: nodata}
-    found = _open(source, chunks, missing, storage_options)
-    if not found:
-        raise ValueError("The source holds no raster layer.")
-    if repeated := [name for name, n in Counter(name for name, _ in found).items() if n > 1]:
-        raise ValueError(
-            f"More than one layer is named {listing(repeated)}. Narrow the pattern, or name the "
-            "layers yourself: open_predictors({'name': path, ...})."
-        )
-    layers = _with_crs(dict(found), crs)
-    classes = as_names(categorical)
-    check_present([*classes, *filter(None, missing)], layers, "the files")
-    for name in classes:
+    found = _by_name(_find(source, chunks, storage_options))
+    if isinstance(nodata, Mapping):
+        codes = dict(zip(match_names(nodata, found, "the files"), nodata.values(), strict=True))
+        layers = {name: layer.build(codes.get(name)) for name, layer in found.items()}
+    else:
+        layers = {name: layer.build(nodata) for name, layer in found.items()}
+    for name in _categorical_names(categorical, found):
         layers[name] = layers[name].assign_attrs(categorical=1)
+    if crs is not None:
+        layers = _with_crs(layers, crs)
     if like is None:
         return _combine(layers, next(iter(layers.values())))
     if not isinstance(like, xr.Dataset | xr.DataArray):
-        like = _open(like, chunks, {}, storage_options)[0][1]
+        like = _find(like, chunks, storage_options)[0].build(None)
+        like = like if crs is None else _stating(like, crs)
     return _combine({name: regrid(layer, like, name) for name, layer in layers.items()}, like)
 
 
-def _open(source: Any, chunks: Any, nodata: dict[Any, float], options: StorageOptions) -> Layers:
-    again = partial(_open, chunks=chunks, nodata=nodata, options=options)
+def _find(source: Source, chunks: Chunks, options: StorageOptions) -> list[Layer]:
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or "layer")
     if isinstance(source, xr.Dataset):
-        layers = raster_files.dataset_layers(source)
+        layers = dataset_layers(source)
     elif isinstance(source, dict):
-        layers = []
-        for name, each in source.items():
-            value = nodata.get(name, nodata.get(None))
-            own = again(each, nodata={} if value is None else {None: value})
-            if len(own) != 1:
-                raise ValueError(f"The source named {name!r} holds {len(own)} layers, not one.")
-            layers.append((name, own[0][1]))
-        return layers
+        layers = [_named(name, _find(each, chunks, options)) for name, each in source.items()]
     elif isinstance(source, str | os.PathLike):
-        files = _expand(Location.of(source, options))
-        return [layer for file in files for layer in again(file)]
-    elif isinstance(source, Location) and not (source.suffix in _LABELLED or _is_zarr(source)):
-        return raster_files.gdal_layers(source, chunks, nodata)
+        layers = _layers_at(Location.of(source, options), chunks)
     elif isinstance(source, Iterable) and not isinstance(source, Mapping):
-        return [layer for each in source for layer in again(each)]
+        layers = [layer for each in source for layer in _find(each, chunks, options)]
     else:
-        layers = raster_files.labelled_layers(source, chunks)
-    return [(name, _decoded(each, nodata.get(name, nodata.get(None)))) for name, each in layers]
+        layers = labelled_layers(source, chunks)  # type: ignore[arg-type]
+    if not layers:
+        raise ValueError("The source holds no raster layer.")
+    return layers
+
+
+def _named(name: str, layers: list[Layer]) -> Layer:
+    if len(layers) != 1:
+        raise ValueError(f"The source named {name!r} holds {len(layers)} layers, not one.")
+    return Layer(name, layers[0].build, name)
+
+
+def _layers_at(location: Location, chunks: Chunks) -> list[Layer]:
+    layers = []
+    for each in _expand(location):
+        if each.suffix in (*NETCDF_SUFFIXES, ".zarr") or _is_zarr(each):
+            layers += _labelled_layers_at(each, chunks)
+        else:
+            layers += gdal_layers(each, chunks)
+    return layers
+
+
+def _labelled_layers_at(location: Location, chunks: Chunks) -> list[Layer]:
+    try:
+        return labelled_layers(location, chunks)
+    except ValueError as error:
+        if str(location) in str(error):
+            raise
+        raise with_context(f"Cannot read {location}.", error) from error
 
 
 def _is_zarr(location: Location) -> bool:
-    roots = (f"{location.path}/{name}" for name in ("zarr.json", ".zgroup"))
-    return location.suffix not in _RASTERS[:-1] and any(map(location.fs.exists, roots))
+    fs = location.fs
+    if location.suffix in _FILES or (location.is_web and _is_file(location)):
+        return False
+    return any(fs.exists(f"{location.path}/{name}") for name in ("zarr.json", ".zgroup"))
+
+
+def _is_file(location: Location) -> bool:
+    """Unlike fsspec's ``isfile``, this does not take a refusal or a lost connection for a no."""
+    try:
+        return location.fs.info(location.path)["type"] != "directory"
+    except (FileNotFoundError, NotADirectoryError):
+        return False
 
 
 def _expand(location: Location) -> list[Location]:
-    fs, path = location.fs, location.path
-    if fs.isfile(path) or _is_zarr(location):
+    fs = location.fs
+    is_pattern = "*" in location.path
+    if location.is_web and location.suffix in (*_FILES, ".zarr") and not is_pattern:
+        return [location]  # Opening it will show whether it is there.
+    if not is_pattern and (_is_file(location) or _is_zarr(location)):
         return [location]
-    if location.suffix == ".zarr" and fs.isdir(path):
+    in_folder = not is_pattern and fs.isdir(location.path)
+    if in_folder and location.suffix == ".zarr":
         raise ValueError(f"{location} is not a finished Zarr store. Run its write again.")
-    in_folder = fs.isdir(path)
-    listed = [Location(fs, each) for each in (fs.ls(path, False) if in_folder else fs.glob(path))]
-    files = [
-        each
-        for each in listed
-        if not str(each.name).startswith(".")
-        and (each.suffix in _RASTERS if in_folder else each.suffix not in ("", *_SIDECARS))
-    ]
+    paths = fs.ls(location.path, False) if in_folder else fs.glob(location.path)
+    listed = [Location(fs, path) for path in paths]
+    visible = [each for each in listed if not str(each.name).startswith(".")]
+    if in_folder:
+        files = [each for each in visible if each.suffix in (*_FILES, ".zarr")]
+    else:
+        files = [each for each in visible if each.suffix not in ("", *_SIDECARS)]
     if not files:
         raise FileNotFoundError(f"No raster file matches {str(location)!r}.")
-    return sorted(files, key=lambda each: raster_files.natural_order(each.path))
+    return sorted(files, key=lambda each: natural_order(each.path))
 
 
-def _decoded(layer: xr.DataArray, nodata: float | None) -> xr.DataArray:
-    decoder = Decoder.of(layer.attrs)
-    if nodata is not None:
-        # xarray has already unpacked the values of a NetCDF or Zarr source.
-        unpacked = replace(Decoder.of(layer.encoding), nodata=())
-        stored = np.array([nodata], layer.dtype if layer.dtype.kind == "f" else float)
-        decoder = replace(decoder, nodata=(*decoder.nodata, nodata, float(unpacked(stored)[0])))
-    layer = layer.squeeze("band", drop=True) if layer.sizes.get("band") == 1 else layer
-    attrs = {key: value for key, value in layer.attrs.items() if key not in _STORAGE_ATTRIBUTES}
-    data = layer.data
-    if decoder != Decoder():
-        function, dtype = partial(raster_files.decode, decoder), np.promote_types(data.dtype, "f4")
-        data = function(data) if layer.chunks is None else data.map_blocks(function, dtype=dtype)
-    return xr.DataArray(data, layer.coords, layer.dims, attrs=attrs)
-
-
-def _with_crs(layers: dict[str, xr.DataArray], crs: Any) -> dict[str, xr.DataArray]:
-    if crs is None:
-        return layers
-    grids = {name: Grid.of(layer) for name, layer in layers.items()}
-    wanted = {name: replace(grid, crs=crs_text(crs)) for name, grid in grids.items()}
-    if not any(grids[name].matches(wanted[name]) for name in layers):
-        raise ValueError(
-            f"The layers state a CRS of their own ({next(iter(grids.values()))}), which is not "
-            f"crs={crs!r}. Leave out crs=, or reproject with like=."
+def _by_name(layers: list[Layer]) -> dict[str, Layer]:
+    uses = Counter(layer.name for layer in layers)
+    names = [
+        layer.long_name
+        if uses[layer.name] > 1 and _MAY_KEEP_LONG_NAME.search(layer.long_name)
+        else layer.name
+        for layer in layers
+    ]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise refusal(
+            f"More than one layer is named {listing(repeated)}.",
+            python=(
+                "Narrow the pattern, or name the layers yourself: "
+                "open_predictors({'name': path, ...})."
+            ),
+            command_line="Narrow the pattern, or rename the files.",
         )
-    return {
-        name: layer if grids[name].crs else layer.assign_coords(wanted[name].coordinates(layer))
-        for name, layer in layers.items()
-    }
+    return dict(zip(names, layers, strict=True))
+
+
+def _categorical_names(categorical: Iterable[str], layers: Mapping[str, Layer]) -> list[str]:
+    names = as_names(categorical)
+    if missing := [name for name in names if find_name(name, layers) is None]:
+        raise refusal(
+            f"Missing predictor {listing(missing)} in the files, which have {listing(layers)}.",
+            python="Name one of those in categorical=.",
+            command_line="Name one of those after --categorical.",
+        )
+    return [str(find_name(name, layers)) for name in names]
+
+
+def _stating(layer: xr.DataArray, crs: object) -> xr.DataArray:
+    """With this CRS, unless it has one."""
+    grid = Grid.of(layer)
+    if grid.crs:
+        return layer
+    own = in_axis_units(crs_text(crs), layer[grid.x.dim].variable, layer[grid.y.dim].variable)
+    return layer.assign_coords(replace(grid, crs=own).coordinates(layer))
+
+
+def _with_crs(layers: dict[str, xr.DataArray], crs: object) -> dict[str, xr.DataArray]:
+    grids = [Grid.of(layer) for layer in layers.values()]
+    if not any(grid.matches(replace(grid, crs=crs_text(crs))) for grid in grids):
+        raise refusal(
+            f"The layers state a CRS of their own ({grids[0]}), which is not {crs!r}.",
+            python="Leave out crs=, or reproject with like=.",
+            command_line="Leave out --raster-crs, or reproject with --like.",
+        )
+    return {name: _stating(layer, crs) for name, layer in layers.items()}
 
 
 def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> xr.Dataset:
@@ -169,7 +247,8 @@ def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> xr.Dataset:
     grid = Grid.of(reference)
     crs = grid.crs or next(filter(None, (Grid.of(layer).crs for layer in layers.values())), None)
     grid = replace(grid, crs=crs)
-    variables, extra, chunks = {}, [], dict[Any, Any]()
+    variables = {}
+    chunks: dict[Hashable, tuple[int, ...]] = {}
     for name, layer in layers.items():
         variable = grid.align(layer, f"Layer {name!r}")
         if variable.chunks is not None:
@@ -178,7 +257,35 @@ def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> xr.Dataset:
                 variable = variable.chunk(chunks)
         variable.attrs = {**variable.attrs, "grid_mapping": "spatial_ref"}
         variables[name] = variable
-        if others := [d for d in variable.dims if d not in grid.dims and d in layer.coords]:
-            extra.append(xr.Dataset(coords={dim: layer[dim].variable for dim in others}))
-    coordinates = dict(xr.merge(extra, join="exact").coords.variables)
-    return xr.Dataset(variables, {**coordinates, **grid.coordinates(reference)})
+    return xr.Dataset(variables, {**_steps(layers, variables, grid), **grid.coordinates(reference)})
+
+
+def _steps(
+    layers: dict[str, xr.DataArray], aligned: dict[str, xr.Variable], grid: Grid
+) -> dict[Hashable, xr.Variable]:
+    """The coordinates along extra dimensions, on which all layers that have them must agree."""
+    steps: dict[Hashable, xr.Variable] = {}
+    owners: dict[Hashable, str] = {}
+    for name, layer in layers.items():
+        for dim in aligned[name].dims:
+            if dim in grid.dims or dim not in layer.coords:
+                continue
+            own = layer[dim].variable
+            first = steps.setdefault(dim, own)
+            owner = owners.setdefault(dim, name)
+            # Times that stayed numbers are the same only if they count from the same date.
+            units = {str(each.attrs.get("units")) for each in (first, own)}
+            counts = {_since(text) for text in units if " since " in text}
+            if not first.equals(own) or len(counts) > 1:
+                raise refusal(
+                    f"Layers {owner!r} and {name!r} have different steps along {dim!r}.",
+                    python=f"Open them apart, and choose the same steps with .sel({dim}=...).",
+                    command_line=f"Give files that hold one {dim} each, or the same steps.",
+                )
+    return steps
+
+
+def _since(units: str) -> tuple[str, str]:
+    """The unit and the first year, of ``years since 1950-01-01``."""
+    unit, _, date = units.partition(" since ")
+    return unit.strip().rstrip("s").lower(), re.split(r"\b-", date.strip())[0]

@@ -1,84 +1,100 @@
-"""Lazy layers from one raster file."""
+"""Lazy layers from a GeoTIFF, an ASCII grid, a ``.grd`` or whatever else GDAL reads."""
 
-import re
-import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
-import rasterio
 import xarray as xr
 from dask.base import tokenize
 from rasterio.enums import Interleaving, MaskFlags
+from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from xsdm.common.messages import require
 from xsdm.common.names import short_name
+from xsdm.grid.decoding import Decoder
 from xsdm.grid.grid import Axis, Grid, crs_text
 from xsdm.grid.readers import lazy_array
-from xsdm.grid.stack import Decoder, spatial_names
+from xsdm.io import classes
+from xsdm.io.ascii_grid import AsciiGrid
+from xsdm.io.band_names import band_names
+from xsdm.io.gdal_file import GdalFile, OpenRaster, refusing_lost_tags, vrt_sources
+from xsdm.io.gdal_mount import Neighbourhood
+from xsdm.io.grd_header import GrdHeader
+from xsdm.io.layers import Chunks, Layer, decode, plane_chunks
 from xsdm.io.locations import Location
 from xsdm.scorers.base import Array
-from xsdm.scorers.tiles import LARGEST_VALUE
 
-Layers = list[tuple[str, xr.DataArray]]
-_CHUNK_SIDE = 1024
-_NAMELESS = ("Band1", "band_data", "layer", "__xarray_dataarray_variable__")
+_ASCII_DRIVERS = ("AAIGrid", "GRASSASCIIGrid")
+_VERSION_KEYS = ("size", "mtime", "ino", "ETag", "etag", "LastModified", "created")
 
 
-def natural_order(name: object) -> str:
-    """Sorts ``bio2`` before ``bio10``."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(12), str(name))
+@dataclass(frozen=True, eq=False)
+class _RasterFile:
+    """What one opening of a file has shown."""
 
+    gdal: GdalFile
+    ascii: AsciiGrid | None
+    driver: str
+    files: tuple[Location, ...]
+    is_self_contained: bool
+    shape: tuple[int, int]
+    dtype: np.dtype[np.floating]
+    has_mask: bool
 
-def default_chunks(shape: tuple[int, ...], stored: tuple[int, ...]) -> tuple[int, int]:
-    """About a million cells, in whole stored blocks so that none is decoded twice."""
-    width = min(shape[1], stored[1] * max(round(_CHUNK_SIDE / stored[1]), 1))
-    height = stored[0] * max(round(_CHUNK_SIDE**2 / width / stored[0] - 0.25), 1)
-    return min(shape[0], height), width
+    @cached_property
+    def sources(self) -> tuple[tuple[Location, ...], bool]:
+        """And whether they are all. A VRT's are looked up late, as it may have thousands."""
+        if self.driver != "VRT":
+            return self.files, self.is_self_contained
+        found, is_complete = vrt_sources(self.gdal.location)
+        return tuple(found), is_complete
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A graph pickles alike, whether or not the sources have been asked for.
+        return {key: value for key, value in vars(self).items() if key != "sources"}
 
-def _chunks(wanted: Any, grid: Grid, stored: tuple[int, ...]) -> tuple[Any, ...]:
-    default = default_chunks(grid.shape, stored)
-    if wanted is None or wanted == "auto":
-        return default
-    if isinstance(wanted, dict):
-        y, x = zip(grid.dims, "yx", default, strict=True)
-        return tuple(wanted.get(dim, wanted.get(plain, size)) for dim, plain, size in (y, x))
-    return (wanted, wanted) if isinstance(wanted, int) else tuple(wanted)
-
-
-def decode(decoder: Decoder, stored: Array) -> Array:
-    """Every kind of missing value as NaN."""
-    values = decoder(stored)
-    absurd = np.abs(values) >= LARGEST_VALUE
-    return np.where(absurd, np.nan, values) if absurd.any() else values
-
-
-def _open(location: Location) -> Any:
-    return rasterio.open(location.path, opener=None if location.is_local else location.fs)
+    def read(self, bands: list[int], rows: slice, columns: slice) -> tuple[Array, Array | None]:
+        """The stored values, and where the file's mask hides them."""
+        if self.ascii:
+            return self.ascii.read(rows)[None, :, columns], None
+        window = Window.from_slices(rows, columns)
+        with self.gdal.open() as raster:
+            stored = raster.dataset.read(bands, window=window)
+            hidden = raster.dataset.dataset_mask(window=window) == 0 if self.has_mask else None
+        return stored, hidden
 
 
 @dataclass(frozen=True)
 class BandReader:
     """Bands of a file as an array. It holds no handle, so it pickles and needs no lock."""
 
-    files: tuple[Location, ...]
+    file: _RasterFile
     bands: tuple[int, ...]
     decoders: tuple[Decoder, ...]
-    has_mask: bool
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    sources_are_complete: bool
 
     @property
-    def sources(self) -> tuple[Location, ...]:
-        return self.files
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.bands), *self.file.shape) if len(self.bands) > 1 else self.file.shape
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return self.file.dtype
+
+    @property
+    def sources(self) -> tuple[Location, ...]:
+        return self.file.sources[0]
+
+    files = sources
+
+    @property
+    def sources_are_complete(self) -> bool:
+        return self.file.sources[1]
 
     def __getitem__(self, key: tuple[Any, ...]) -> Array:
         wanted = [range(size)[part] for size, part in zip(self.shape, key, strict=True)]
@@ -86,128 +102,145 @@ class BandReader:
         *bands, rows, columns = spans
         if not all(spans):
             return np.empty([len(part) for part in wanted if isinstance(part, range)], self.dtype)
-        window = Window.from_slices(*((min(s[0], s[-1]), max(s[0], s[-1]) + 1) for s in spans[-2:]))
         chosen = bands[0] if bands else range(1)
-        with _open(self.files[0]) as file:
-            stored = file.read([self.bands[k] for k in chosen], window=window)
-            planes = [decode(self.decoders[k], s) for k, s in zip(chosen, stored, strict=True)]
-            values = np.stack(planes) if bands else planes[0]
-            if self.has_mask:
-                values[..., file.dataset_mask(window=window) == 0] = np.nan
+        numbers = [self.bands[k] for k in chosen]
+        stored, hidden = self.file.read(numbers, _covering(rows), _covering(columns))
+        planes = [decode(self.decoders[k], plane) for k, plane in zip(chosen, stored, strict=True)]
+        values = (np.stack(planes) if bands else planes[0]).astype(self.dtype, copy=False)
+        if hidden is not None:
+            values[..., hidden] = np.nan
         values = values[..., :: rows.step, :: columns.step]
         return values[tuple(0 if isinstance(part, int) else slice(None) for part in wanted)]
 
 
-def gdal_layers(location: Location, chunks: Any, nodata: dict[str | None, float]) -> Layers:
-    """GeoTIFF, ESRI ASCII, ``.grd`` and whatever else GDAL reads."""
-    with _open(location) as file:
-        grid, names = _file_grid(file, location), _band_names(file, str(location.name.stem))
-        decoders = []
-        for name, *tags in zip(names, file.nodatavals, file.scales, file.offsets, strict=True):
-            missing = [v for v in (tags[0], nodata.get(name, nodata.get(None))) if v is not None]
-            decoders.append(Decoder(tuple(v for v in missing if np.isfinite(v)), *tags[1:]))
-        sidecars = [Location(location.fs, path) for path in file.files if location.is_local]
-        files, plane = (location, *sidecars[1:]), _chunks(chunks, grid, file.block_shapes[0])
-        is_complete = location.is_local and file.driver != "VRT"
-        has_mask = MaskFlags.per_dataset in file.mask_flag_enums[0]
-        dtype = np.result_type(*file.dtypes, np.float32)
-        version = tokenize([each.fs.ukey(each.path) for each in files])
+def _covering(span: range) -> slice:
+    return slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1)
 
-        def lazy(bands: tuple[int, ...], leading: tuple[int, ...] = ()) -> da.Array:
-            own = tuple(decoders[band - 1] for band in bands)
-            reader = BandReader(
-                files, bands, own, has_mask, (*leading, *grid.shape), dtype, is_complete
-            )
-            name = f"read-{tokenize(str(location), version, bands, own, plane)}"
-            return lazy_array(reader, (*leading, *plane), name)
 
-        if file.count > 1 and file.interleaving == Interleaving.pixel:
-            arrays = list(lazy(file.indexes, (file.count,)))  # One band costs as much as all.
+def gdal_layers(location: Location, chunks: Chunks) -> list[Layer]:
+    """A layer for each band."""
+    ascii_grid = AsciiGrid.of(location) if location.suffix == ".asc" else None
+    return _layers(Neighbourhood(location), ascii_grid, chunks)
+
+
+def _layers(around: Neighbourhood, ascii_grid: AsciiGrid | None, chunks: Chunks) -> list[Layer]:
+    location = around.location
+    grd = GrdHeader.of(location) if location.suffix == ".grd" else None
+    substitute = ascii_grid.plain_header if ascii_grid else grd.substitute if grd else None
+    gdal = GdalFile(around, substitute)
+    with refusing_lost_tags(location), gdal.open() as raster:
+        dataset = raster.dataset
+        is_ascii_in_disguise = dataset.driver in _ASCII_DRIVERS and not ascii_grid
+        if is_ascii_in_disguise and (found := AsciiGrid.of(location)):
+            return _layers(around, found, chunks)
+        grid = _file_grid(dataset, location)
+        raster.check_length()
+        names = band_names(location.name.stem, dataset.descriptions)
+        decoders = _decoders(dataset, ascii_grid)
+        tables = _attribute_tables(raster)
+        attributes = _band_attributes(dataset, decoders, grd, tables)
+        file = _RasterFile(
+            gdal,
+            ascii_grid,
+            dataset.driver,
+            tuple(dict.fromkeys([*raster.files(), *tables])),
+            raster.is_self_contained,
+            grid.shape,
+            ascii_grid.dtype if ascii_grid else np.result_type(*dataset.dtypes, np.float32),
+            MaskFlags.per_dataset in dataset.mask_flag_enums[0],
+        )
+        plane = plane_chunks(chunks, grid, dataset.block_shapes[0])
+        # Then one band costs as much as all.
+        is_interleaved = dataset.count > 1 and dataset.interleaving == Interleaving.pixel
+        version = _version(raster, file.files)
+    coordinates = xr.Coordinates(grid.coordinates())
+
+    @cache
+    def lazy(bands: tuple[int, ...], nodata: float | None) -> da.Array:
+        own = tuple(_with_nodata(decoders[band - 1], nodata) for band in bands)
+        reader = BandReader(file, bands, own)
+        # Text is parsed by whole rows, so narrower chunks are cut from those.
+        read = (plane[0], grid.x.size) if ascii_grid else plane
+        name = f"read-{tokenize(location, version, bands, own, read)}"
+        array = lazy_array(reader, (*reader.shape[:-2], *read), name)
+        return array if read == plane else array.rechunk(plane)
+
+    def build(index: int, nodata: float | None) -> xr.DataArray:
+        if is_interleaved:
+            array = lazy(tuple(range(1, len(names) + 1)), nodata)[index]
         else:
-            arrays = [lazy((band,)) for band in file.indexes]
-        tags = [{"units": u, **file.tags(k)} for k, u in zip(file.indexes, file.units, strict=True)]
-    frame = xr.Coordinates(grid.coordinates())
-    layers = []
-    for name, array, tag in zip(names, arrays, tags, strict=True):
-        attrs = {"units": tag["units"]} if tag["units"] else {}
-        attrs |= {"categorical": 1} if tag.get("categorical") == "1" else {}
-        layers.append((name, xr.DataArray(array, frame, grid.dims, attrs=attrs)))
-    return layers
+            array = lazy((index + 1,), nodata)
+        return xr.DataArray(array, coordinates, grid.dims, attrs=attributes[index])
+
+    return [Layer(short_name(name), partial(build, k), name) for k, name in enumerate(names)]
 
 
-def _file_grid(file: Any, location: Location) -> Grid:
-    t = file.transform
-    if t.b or t.d:
+def _file_grid(dataset: DatasetReader, location: Location) -> Grid:
+    if dataset.count == 0:
+        raise ValueError(f"{location} has no bands. If it is NetCDF, end its name in .nc.")
+    transform = dataset.transform
+    if transform.b or transform.d:
         raise ValueError(f"{location} is rotated. Warp it to a north-up grid first (gdalwarp).")
-    x, y = Axis("x", t.c + t.a / 2, t.a, file.width), Axis("y", t.f + t.e / 2, t.e, file.height)
-    return Grid(x, y, crs_text(file.crs) if file.crs else None)
+    x = Axis("x", transform.c + transform.a / 2, transform.a, dataset.width)
+    y = Axis("y", transform.f + transform.e / 2, transform.e, dataset.height)
+    return Grid(x, y, crs_text(dataset.crs) if dataset.crs else None)
 
 
-def _band_names(file: Any, stem: str) -> list[str]:
-    if file.count == 1:
-        return [short_name(stem)]
-    numbered = [f"{stem}_{band}" for band in file.indexes]
-    described = all(file.descriptions) and len(set(file.descriptions)) == file.count
-    published = file.count == 19 and short_name(numbered[0]) == "bio1"
-    return [short_name(n) for n in (file.descriptions if described and not published else numbered)]
+def _decoders(dataset: DatasetReader, ascii_grid: AsciiGrid | None) -> list[Decoder]:
+    missing = [ascii_grid.nodata] if ascii_grid else dataset.nodatavals
+    bands = zip(missing, dataset.scales, dataset.offsets, strict=True)
+    return [_with_nodata(Decoder((), scale, offset), nodata) for nodata, scale, offset in bands]
 
 
-def labelled_layers(source: Any, chunks: Any) -> Layers:
-    """NetCDF or Zarr at a ``Location``, or a Zarr store object."""
-    options: dict[str, Any] = {"decode_coords": "all", "decode_timedelta": False, "cache": False}
-    if isinstance(source, Location) and source.suffix in (".nc", ".nc4"):
-        require("netCDF4", "netcdf")
-        if not source.is_local:
-            raise ValueError(f"NetCDF is read from local files only. Download {source} first.")
-        dataset = xr.open_dataset(source.path, engine="netcdf4", **options)
-    else:
-        store = source.zarr_store(read_only=True) if isinstance(source, Location) else source
-        dataset = xr.open_dataset(store, engine="zarr", consolidated=False, **options)
-        # A store lists its arrays in no fixed order, and a fit depends on the order.
-        dataset = dataset[sorted(dataset.data_vars, key=natural_order)]
-    grid = Grid.of(dataset)
-    names = spatial_names(dataset, grid)
-    stored = dataset[names[0]].encoding.get("preferred_chunks", {}) if names else {}
-    blocks = stored.get(grid.y.dim, 1), stored.get(grid.x.dim, grid.x.size)
-    sizes = {dim: stored.get(dim, 1) for dim in dataset.dims}
-    sizes |= dict(zip(grid.dims, _chunks(chunks, grid, blocks), strict=True))
-    version = str(source), _root_keys(source) if isinstance(source, Location) else uuid.uuid4().hex
-    root = source if isinstance(source, Location) else Location.of_store(source)
-    sources = (root,) if root else ()
-    for name in names:
-        variable = dataset.variables[name]
-        own = tuple(sizes[dim] for dim in variable.dims)
-        key = f"read-{tokenize(version, name, own)}"
-        data: Any = lazy_array(_VariableReader(variable.drop_encoding(), sources), own, key)
-        dataset[name] = variable.copy(deep=False, data=data)
-    if isinstance(source, Location) and len(names) == 1 and names[0] in _NAMELESS:
-        dataset = dataset.rename({names[0]: source.name.stem})
-    return dataset_layers(dataset)
+def _with_nodata(decoder: Decoder, nodata: float | None) -> Decoder:
+    if nodata is None or not np.isfinite(nodata):
+        return decoder
+    return replace(decoder, nodata=(*decoder.nodata, nodata))
 
 
-def _root_keys(source: Location) -> list[str]:
-    """These change when a file or a store is written anew."""
-    paths = (source.path + root for root in ("", "/zarr.json", "/.zgroup"))
-    return [source.fs.ukey(path) for path in paths if source.fs.isfile(path)]
+def _attribute_tables(raster: OpenRaster) -> list[Location]:
+    """ArcGIS's table, and the file that names its encoding."""
+    location = raster.around.location
+    tables: list[Location] = []
+    if raster.dataset.count == 1:
+        for ending in ".vat.dbf", ".vat.cpg":
+            if not raster.around.info(location.path + ending):
+                break
+            tables.append(Location(location.fs, location.path + ending))
+    return tables
 
 
-@dataclass(frozen=True, eq=False)
-class _VariableReader:
-    """A variable that xarray has opened but not read."""
+def _band_attributes(
+    dataset: DatasetReader, decoders: list[Decoder], grd: GrdHeader | None, tables: list[Location]
+) -> list[dict[str, Any]]:
+    declared = classes.gdal_labels(dataset)
+    if grd and dataset.driver == "RRASTER" and "categorical" in grd.entries:
+        # GDAL gives every band the table of the first, and knows no factor without labels.
+        declared = [grd.classes(band) for band in dataset.indexes]
+    if tables and not declared[0]:
+        declared[0] = classes.dbf_labels(tables) or declared[0]
+    # Copernicus keeps a lone band's flags in the tags of the file.
+    shared = dataset.tags() if dataset.count == 1 else {}
+    shared = {key: shared[key] for key in classes.FLAG_ATTRIBUTES if key in shared}
+    attributes = []
+    for band, units, decoder, labels in zip(
+        dataset.indexes, dataset.units, decoders, declared, strict=True
+    ):
+        tags = {"units": units, **shared, **dataset.tags(band)}
+        if not labels:
+            # Tags of a NetCDF variable tell its classes from its flags by the valid range.
+            bounded = replace(decoder, valid=classes.tagged_range(tags))
+            tagged = classes.attribute_labels(tags.get("NETCDF_VARNAME", ""), tags, bounded)
+            labels = labels if tagged is None else tagged
+        attrs = {"units": tags["units"]} if tags["units"] else {}
+        attributes.append(attrs | classes.class_attributes(labels, decoder.nodata))
+    return attributes
 
-    variable: xr.Variable
-    sources: tuple[Location, ...]
 
-    sources_are_complete = property(lambda self: bool(self.sources))
-    shape = property(lambda self: self.variable.shape)
-    ndim = property(lambda self: self.variable.ndim)
-    dtype = property(lambda self: self.variable.dtype)
-
-    def __getitem__(self, key: tuple[Any, ...]) -> Array:
-        return self.variable[key].values
-
-
-def dataset_layers(dataset: xr.Dataset) -> Layers:
-    grid = Grid.of(dataset)
-    located = dataset.assign_coords(spatial_ref=grid.coordinates()["spatial_ref"])
-    return [(short_name(str(name)), located[name]) for name in spatial_names(dataset, grid)]
+def _version(raster: OpenRaster, files: tuple[Location, ...]) -> str:
+    """Changes when the file or a sidecar is written anew, or a source of a local VRT."""
+    paths = [each.path for each in files]
+    if raster.dataset.driver == "VRT" and raster.around.location.is_local:
+        paths += raster.dataset.files
+    infos = [raster.around.info(path) or {} for path in paths]
+    return tokenize([[str(info.get(key)) for key in _VERSION_KEYS] for info in infos])
