@@ -90,8 +90,6 @@ class BandReader:
     def sources(self) -> tuple[Location, ...]:
         return self.file.sources[0]
 
-    files = sources
-
     @property
     def sources_are_complete(self) -> bool:
         return self.file.sources[1]
