@@ -48,7 +48,7 @@ class Location:
             )
         options = dict(storage_options or {}) if "://" in text else {}
         if url := _WEB_URL.fullmatch(text):
-            require("aiohttp", "s3")
+            require("aiohttp", "http")
             from xsdm.io.web import WebFileSystem
 
             secrets = {"query": url["query"] or "", "login": url["login"] or ""}
