@@ -65,6 +65,11 @@ def test_options_find_a_layer_by_any_spelling(tmp_path):
     assert counts == {"BIO01": 6, "bio2": 6, "bio_1": 4, "tile_32_wc2.1_30s_bio_2": 6}
 
 
+def test_the_default_fill_of_netcdf_in_a_converted_file(tmp_path):
+    path = save(tmp_path / "a.tif", [np.float32([[1e30, 9.96921e36]] * 2)])
+    assert_close(xsdm.open_predictors(path)["a"][0], [1e30, NAN], 1e-6)
+
+
 def table(fields, rows, attributes=""):
     """A raster attribute table. Each field has a name, and GDAL's numbers for its type and use."""
     head = [

@@ -137,6 +137,13 @@ def test_a_presigned_url_which_allows_nothing_else(web, tmp_path):
     assert_close(xsdm.open_predictors(f"{web.url}/a.tif?{QUERY}")["a"], VALUES)
 
 
+def test_a_url_presigned_by_s3(s3, tmp_path):
+    save(tmp_path / "a.tif")
+    url = s3fs.S3FileSystem(**s3).sign(f"{upload(tmp_path, s3)}/a.tif")
+    assert "Signature=" in url
+    assert_close(xsdm.open_predictors(url, chunks=48)["a"], VALUES)
+
+
 def test_a_login_reaches_the_server(web, tmp_path):
     save(tmp_path / "a.tif")
     web.refuse = lambda asked: (

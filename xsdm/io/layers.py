@@ -51,8 +51,8 @@ def plane_chunks(wanted: Chunks, grid: Grid, stored: tuple[int, ...]) -> tuple[i
     return (wanted, wanted) if isinstance(wanted, int) else tuple(wanted)
 
 
-def decode(decoder: Decoder, stored: Array) -> Array:
+def decode(decoder: Decoder, stored: Array, largest: float = LARGEST_VALUE) -> Array:
     """Every kind of missing value as NaN."""
     values = decoder(stored)
-    absurd = np.abs(values) >= LARGEST_VALUE
+    absurd = np.abs(values) >= largest
     return np.where(absurd, np.nan, values) if absurd.any() else values

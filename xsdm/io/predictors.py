@@ -167,6 +167,11 @@ def _is_file(location: Location) -> bool:
         return location.fs.info(location.path)["type"] != "directory"
     except (FileNotFoundError, NotADirectoryError):
         return False
+    except PermissionError:
+        # A bucket's policy may allow what is in a folder, but not the folder's own name.
+        if location.is_web or not location.fs.isdir(location.path):
+            raise
+        return False
 
 
 def _expand(location: Location) -> list[Location]:

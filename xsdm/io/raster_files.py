@@ -27,6 +27,7 @@ from xsdm.io.locations import Location
 from xsdm.scorers.base import Array
 
 _ASCII_DRIVERS = ("AAIGrid", "GRASSASCIIGrid")
+_LARGEST = 9.9e36  # A file converted from NetCDF may keep its default fill, undeclared.
 _VERSION_KEYS = ("size", "mtime", "ino", "ETag", "etag", "LastModified", "created")
 
 
@@ -103,7 +104,10 @@ class BandReader:
         chosen = bands[0] if bands else range(1)
         numbers = [self.bands[k] for k in chosen]
         stored, hidden = self.file.read(numbers, _covering(rows), _covering(columns))
-        planes = [decode(self.decoders[k], plane) for k, plane in zip(chosen, stored, strict=True)]
+        planes = [
+            decode(self.decoders[k], plane, _LARGEST)
+            for k, plane in zip(chosen, stored, strict=True)
+        ]
         values = (np.stack(planes) if bands else planes[0]).astype(self.dtype, copy=False)
         if hidden is not None:
             values[..., hidden] = np.nan
