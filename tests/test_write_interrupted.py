@@ -3,6 +3,7 @@
 Set XSDM_TEST_EFFORT=50 to try every point, not a seeded sample.
 """
 
+import errno
 import json
 import os
 import resource
@@ -130,6 +131,17 @@ def test_a_live_writers_draft_is_left_alone(tmp_path):
         other.kill()
     writer.write(tmp_path, "m.csv", "new")
     assert sorted(os.listdir(tmp_path)) == ["b.txt", "m.csv"]
+
+
+def test_a_disk_too_full_for_links_keeps_the_old_store(tmp_path, monkeypatch):
+    def full(*paths):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    writer.write(tmp_path, "m.zarr", "old")
+    monkeypatch.setattr(os, "link", full)
+    with pytest.raises(OSError, match="Could not write .*m.zarr: No space left"):
+        writer.write(tmp_path, "m.zarr", "new")
+    assert version_at(tmp_path / "m.zarr") == "old"
 
 
 def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path):

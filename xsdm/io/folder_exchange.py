@@ -8,6 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from xsdm.io.drafts import draft_folder
+from xsdm.io.staging import NO_ROOM
 
 _AT_FDCWD = -100
 _EXCHANGE = 2  # Linux's RENAME_EXCHANGE, and macOS's RENAME_SWAP.
@@ -31,7 +32,11 @@ def replace_folder(target: Path, new: Path, dropped: Collection[str]) -> bool:
                 target, draft, symlinks=True, ignore=skip, copy_function=os.link, dirs_exist_ok=True
             )
             return _exchange(os.fsencode(draft), os.fsencode(target))
-    except OSError:
+    except OSError as error:
+        # Copying would fail too, with the old store gone. copytree keeps only its errors' texts.
+        for code in NO_ROOM:
+            if os.strerror(code) in str(error):
+                raise OSError(code, os.strerror(code)) from error
         return False
 
 

@@ -21,7 +21,7 @@ _GEOTIFF_SIDECARS = (
     ".vat.dbf",
     ".vat.cpg",
 )
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class IncompleteWriteError(OSError):
@@ -49,7 +49,7 @@ def naming_full_disk(target: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _NO_ROOM and not isinstance(error, IncompleteWriteError):
+        if error.errno not in NO_ROOM and not isinstance(error, IncompleteWriteError):
             raise
         # A run's files are named twice: first in its draft, and then by the run's folder.
         reason = vars(error).get("reason") or error.strerror or str(error)

@@ -74,7 +74,8 @@ def _writing() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # rasterio has no public class for all of GDAL's errors.
-        raise IncompleteWriteError(f"GDAL left it incomplete ({error})") from error
+        reason = error.__cause__ or error  # rasterio's own text only points to GDAL's.
+        raise IncompleteWriteError(f"GDAL left it incomplete ({reason})") from error
 
 
 def _bands(stack: Stack) -> da.Array:

@@ -93,7 +93,7 @@ def _recognised_for_one_model(folder: Path) -> list[str]:
         "presence.tif": _is_map(folder / "presence.tif", "presence"),
         "novelty.tif": _is_map(folder / "novelty.tif", "mess"),
         "suitability.png": "Software\0Matplotlib" in _head(folder / "suitability.png"),
-        "report.html": "uitable habitat</title>" in _head(folder / "report.html"),
+        "report.html": ": suitable habitat</title>" in _head(folder / "report.html"),
     }
     if _has_header(folder / "range_change.csv", r"scenario,loss,stable,gain,.*"):
         found |= {

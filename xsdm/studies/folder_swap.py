@@ -6,7 +6,6 @@ folder, whose state tells ``settle`` whether to undo the swap or to finish it.
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from xsdm.io.drafts import draft_folder
@@ -51,8 +50,9 @@ def settle(folder: Path) -> None:
             )
         _move(path, destination)
     for retired in sorted((state / "old").rglob("*/"), reverse=True):
-        with suppress(OSError):  # It holds new results, or the user's files.
-            (folder / retired.relative_to(state / "old")).rmdir()
+        emptied = folder / retired.relative_to(state / "old")
+        if emptied.is_dir() and not any(emptied.iterdir()):
+            emptied.rmdir()
     # In one step: a half-deleted state would read as a swap to undo.
     with draft_folder(folder) as draft:
         state.rename(draft / "settled")
