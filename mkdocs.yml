@@ -27,7 +27,9 @@ validation:
 nav:
   - Getting started: index.md
   - Guide:
-      - Reading and preparing data: data.md
+      - Reading predictors: predictors.md
+      - Records: records.md
+      - Preparing data: data.md
       - Fitting and judging models: models.md
       - Maps and scenarios: maps.md
       - The two papers: papers.md
@@ -43,6 +45,7 @@ nav:
   - Benchmarks:
       - Running them: benchmarks/index.md
       - Accuracy: benchmarks/accuracy.md
+      - Study area and target groups: benchmarks/study_area.md
       - Maps: benchmarks/maps.md
       - Other shapes of input: benchmarks/shapes.md
       - Fitting: benchmarks/fits.md

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import Settings, write_page
 
-SUITES = "maps", "shapes", "fits", "rasters", "tables", "scale", "startup", "accuracy"
+SUITES = "maps", "shapes", "fits", "rasters", "tables", "scale", "startup", "accuracy", "study_area"
 ROOT = Path(__file__).parents[1]
 
 

@@ -61,9 +61,10 @@ def algorithms(settings):
     X, y = tables[300]
     peers = python_peers(X, y) | settings.r(R_PEERS, d=X.assign(y=y))
     for name in settings.size([*models.ALGORITHMS, "ensemble"], ["glm", "maxent"]):
+        model = models.GLM(terms="linear") if name == "glm" else name  # As its peers are.
         found = {
             count: timed(
-                lambda: xsdm.fit(X[y == 1], name, background=X[y == 0], cv=None, random_state=0)
+                lambda: xsdm.fit(X[y == 1], model, background=X[y == 0], cv=None, random_state=0)
             )
             for count, (X, y) in tables.items()
         }

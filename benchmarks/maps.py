@@ -187,7 +187,7 @@ def smooth_models(env, X, y):
         ),
         ("GAM", models.GAM(), [SplineTransformer(10), LogisticRegression()], few),
         ("ANN, 8 hidden units", models.ANN(size=8, decay=0.1, random_state=0), [network], table),
-        ("GLM", models.GLM(), [LogisticRegression()], table),
+        ("GLM", models.GLM(terms="linear"), [LogisticRegression()], table),
     ]:
         theirs = make_pipeline(StandardScaler(), *steps).fit(X.to_numpy(), y)
         peers = {"scikit-learn": (proba(theirs, rows), alike(0.8))}

@@ -24,8 +24,8 @@ import pandas as pd
 from helpers import raster
 
 import xsdm
+from xsdm.cli.results_folder import results_folder
 from xsdm.io.spreadsheet import write_csv
-from xsdm.studies.results_folder import results_folder
 
 MODELS = Path(__file__).parent / "model_files"
 CHANGES = ("os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir")

@@ -192,3 +192,58 @@ def test_a_read_only_install_works(tmp_path):
         str(package / "__init__.py"),
         "[1]",
     ]
+
+
+def run_in(folder, out, arguments):
+    inputs = ["--predictors", str(folder / "now"), "--model", "glm", "--out", str(out)]
+    return main(["run", *inputs, *arguments.split()])
+
+
+def test_a_survey_with_its_own_threshold(folder, species, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    survey = species.survey(400, random_state=0)
+    table = survey.get_coordinates().assign(pr_ab=survey["observed"])
+    pd.concat([table, table]).to_csv("survey.csv", index=False)
+    assert run_in(folder, "a", "--occurrences survey.csv") == 1
+    assert re.search("'pr_ab'.*--response 'pr_ab'.*--no-response", capsys.readouterr().err)
+    assert run_in(folder, "a", "--occurrences survey.csv --response pr_ab --threshold 0.25") == 0
+    model = xsdm.load("a/model.xsdm")
+    assert (model.counts["presences"], len(model.training)) == (2 * table["pr_ab"].sum(), 800)
+    assert pd.read_csv("a/scores.csv", index_col=0).loc["threshold"].tolist() == [0.25] * 6
+    maps = xsdm.open_predictors(["a/suitability.tif", "a/presence.tif"])
+    assert maps["presence"].sum() == (maps["suitability"] >= 0.25).sum() > 0
+    assert run_in(folder, "b", "--occurrences survey.csv --no-response --threshold p10") == 0
+    assert xsdm.load("b/model.xsdm").counts["presences"] == 400
+
+
+def test_background_in_the_crs_of_the_records(folder, presences, background, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    presences.to_crs(3035).get_coordinates().to_csv("records.csv", index=False)
+    background.to_crs(3035).get_coordinates().to_csv("metres.csv", index=False)
+    background.get_coordinates().set_axis(["lon", "lat"], axis=1).to_csv("degrees.csv", index=False)
+    for name in "metres", "degrees":
+        arguments = f"--occurrences records.csv --crs EPSG:3035 --background {name}.csv"
+        assert run_in(folder, name, arguments) == 0
+    first, second = (xsdm.load(f"{name}/model.xsdm") for name in ("metres", "degrees"))
+    assert (first.counts["background"], first.scorer.digest) == (600, second.scorer.digest)
+
+
+def test_the_sloth_with_a_future(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    env = xsdm.open_predictors(data / "bradypus", categorical=["biome"])
+    for name, layer in env.drop_vars("biome").items():
+        warming = 30 * (name in ("bio1", "bio5", "bio6", "bio8"))
+        xsdm.write(layer + warming, f"warm/BIO_{name[3:]:0>2}.tif")
+    command = (
+        f"run --predictors {data}/bradypus --categorical biome --model maxent --future w=warm "
+    )
+    command += f"--occurrences {data}/bradypus/bradypus.csv --out out"
+    assert main(command.split()) == 0
+    model = xsdm.load("out/model.xsdm")
+    (change,) = pd.read_csv("out/range_change.csv").itertuples()
+    assert_close(change.current, env.sdm.predict(model).sdm.area(threshold=model.threshold))
+    assert change.loss + change.gain > 0.05 * change.current
+    xsdm.write(env["bio1"] / 10 + 3, "warm/BIO_01.tif", overwrite=True)
+    assert main([*command.split(), "--overwrite"]) == 1
+    assert re.search("'bio1'.*other units.*--no-unit-check", capsys.readouterr().err)
+    assert main([*command.split(), "--overwrite", "--no-unit-check"]) == 0

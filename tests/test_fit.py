@@ -15,6 +15,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import xsdm
 from xsdm import models
 from xsdm.evaluation import BufferedLeaveOneOut, auc, find_threshold
+from xsdm.scorers.compose import chain
+from xsdm.scorers.tiles import score_rows
 
 
 @pytest.fixture(scope="module")
@@ -42,19 +44,20 @@ def test_every_record_is_counted(env, presences):
 
 
 def test_background_is_balanced_and_absences_are_not(tables, query):
+    linear = models.GLM(terms="linear")
     ones, zeros = tables
     assert_close(
-        xsdm.fit(ones, "glm", background=zeros, cv=None).predict(query),
+        xsdm.fit(ones, linear, background=zeros, cv=None).predict(query),
         query["glm_binomial_w"],
         1e-6,
     )
     assert_close(
-        xsdm.fit(ones, "glm", background=zeros, balance=False, cv=None).predict(query),
+        xsdm.fit(ones, linear, background=zeros, balance=False, cv=None).predict(query),
         query["glm_binomial"],
         1e-6,
     )
     assert_close(
-        xsdm.fit(ones, "glm", absences=zeros, cv=None).predict(query), query["glm_binomial"], 1e-6
+        xsdm.fit(ones, linear, absences=zeros, cv=None).predict(query), query["glm_binomial"], 1e-6
     )
 
 
@@ -108,11 +111,9 @@ def test_scores_and_threshold_come_from_held_out_rows(tables, train):
     assert_close(
         model.fold_scores["auc"], [auc(y[fold == k], held_out[fold == k]) for k in range(4)]
     )
-    assert_close(
-        model.fold_scores["threshold"],
-        [find_threshold(y[fold != k], held_out[fold != k]) for k in range(4)],
-        1e-6,
-    )
+    for k, nested in enumerate(model.fold_scores["tss_nested"]):
+        cut = find_threshold(y[fold != k], held_out[fold != k])
+        assert_close(nested, xsdm.evaluate(y[fold == k], held_out[fold == k], threshold=cut)["tss"])
     assert_close(model.threshold, find_threshold(y, held_out), 1e-6)
     assert_close(model.scores, model.fold_scores.mean())
 
@@ -275,11 +276,12 @@ def test_ensemble_methods(env, presences, background):
         )
         for m in ("mean", "median", "weighted", "vote")
     }
+    coding, combined = fits["mean"].scorer.steps
     raw = np.array([estimator.predict_proba(table)[:, 1] for estimator in fits["mean"].estimators])
     scaled = np.array(
         [
-            xsdm.scorers.tiles.score_rows(member, table.to_numpy(float))[:, 0]
-            for member in fits["mean"].scorer.steps[-1].members
+            score_rows(chain(coding, member), table.to_numpy(float))[:, 0]
+            for member in combined.members
         ]
     )
     for own, common in zip(raw, scaled, strict=True):
@@ -321,7 +323,13 @@ def community(env):
 
 def test_target_groups_form_within_groups(env, community):
     sampled = env.sdm.sample(community)
-    options = {"by": "species", "group": "group", "cv": None, "random_state": 0}
+    options = {
+        "by": "species",
+        "group": "group",
+        "background": "target-group",
+        "cv": None,
+        "random_state": 0,
+    }
     own, other = (sampled[sampled["species"] == f"species {k}"] for k in (1, 2))
     expected = set(other["rainfall"]) - set(own["rainfall"])
     for fitted in (
@@ -335,7 +343,13 @@ def test_target_groups_form_within_groups(env, community):
 @pytest.mark.parametrize("background", ["random", "effort"])
 def test_other_backgrounds_for_many_species(env, community, background):
     fitted = env.sdm.fit_species(
-        community, "glm", by="species", background=background, species=["species 3"], cv=2
+        community,
+        "glm",
+        by="species",
+        group="group",
+        background=background,
+        species=["species 3"],
+        cv=2,
     )
     assert fitted.scores.index.tolist() == ["species 3"]
     assert fitted["species 3"].counts["background"] > 5000

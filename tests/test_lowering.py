@@ -117,7 +117,6 @@ def test_the_map_is_the_estimators_own(name, dtype):
     assert_close(found, estimator.predict_proba(cells)[:, 1], 5e-6)
 
 
-@pytest.mark.xfail(reason="predict gives lower_by_name the layers' names, but not their types")
 def test_float32_layers_are_scaled_in_float32():
     estimator = clone(ZOO["scaled forest"]).fit(*sites(0, 300, dtype="f4"))
     cells, _ = sites(1, 1500, dtype="f4")

@@ -1,3 +1,4 @@
+import io
 import json
 import zipfile
 from pathlib import Path
@@ -68,9 +69,48 @@ def test_damaged_newer_and_oversized_files(model, tmp_path, monkeypatch):
         with pytest.raises(ValueError, match="truncated or damaged"):
             xsdm.load(tmp_path / "bad.xsdm")
     with zipfile.ZipFile(tmp_path / "new.xsdm", "w") as archive:
-        archive.writestr("model.json", json.dumps({"format": "xsdm-model", "version": 2}))
-    with pytest.raises(ValueError, match="version 2.*Upgrade"):
+        archive.writestr("model.json", json.dumps({"format": "xsdm-model", "version": 3}))
+    with pytest.raises(ValueError, match="version 3.*Upgrade"):
         xsdm.load(tmp_path / "new.xsdm")
     monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="past the limit"):
         xsdm.load(path)
+
+
+@pytest.mark.parametrize("name", [*xsdm.models.ALGORITHMS, "ensemble", "community"])
+def test_version_1_files_keep_their_scores_and_take_other_thresholds(name, tmp_path):
+    with zipfile.ZipFile(STORED / f"{name}-v1.xsdm") as archive:
+        document = json.loads(archive.read("model.json"))
+        table = document["fold_scores"]
+        stored = {
+            metric: np.load(io.BytesIO(archive.read(f"{array}.npy")))
+            for metric, array in zip(table["names"], table["columns"], strict=True)
+        }
+    loaded = xsdm.load(STORED / f"{name}-v1.xsdm")
+    loaded.save(tmp_path / "again.xsdm")
+    for model in loaded, xsdm.load(tmp_path / "again.xsdm"):
+        assert model.threshold == document["threshold"]
+        pd.testing.assert_frame_equal(model.fold_scores, pd.DataFrame(stored), check_names=False)
+        assert model.with_threshold(0.4).scores["threshold"] == 0.4
+
+
+@pytest.mark.parametrize("name", ["regional", "survey"])
+def test_version_2_files_still_predict_as_they_did(name):
+    """These files are never regenerated either."""
+    loaded = xsdm.load(STORED / f"{name}-v2.xsdm")
+    expected = pd.read_csv(STORED / "expected-v2.csv")
+    assert_close(loaded.predict(expected), expected[name], 1e-6)
+    found = loaded.training.family.name, loaded.threshold_rule, str(loaded.study_area)
+    assert list(found) == json.loads((STORED / "expected-v2.json").read_text())[name]
+    assert loaded.scores["threshold"] == loaded.threshold
+    assert (np.ptp(loaded.training.weight) > 0) == (name == "survey")
+    assert (loaded.study_area.centres is not None) == (name == "regional")
+
+
+def test_a_saved_model_knows_other_units_but_no_records_cell(env, presences, tmp_path):
+    tenths = env.assign(temperature=(10 * env["temperature"]).drop_attrs()).rename(temperature="t")
+    tenths.sdm.fit(presences, "glm", cv=2).save(tmp_path / "m.xsdm")
+    loaded = xsdm.load(tmp_path / "m.xsdm")
+    assert set(loaded.training.cell[loaded.training.y]) == {-1}
+    with pytest.raises(ValueError, match="'t' is in other units"):
+        tenths.assign(t=tenths["t"] / 10).sdm.predict(loaded)

@@ -11,12 +11,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import xsdm
 from xsdm import models
+from xsdm.common.schema import Schema
 from xsdm.models import gaussian_process, stepwise
 from xsdm.models.bart import lower_bart
 from xsdm.models.maxent_features import Features
-from xsdm.models.rows import Rows
 from xsdm.scorers.compose import Draws, Spread
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.table import Sites
 
 EXEMPTIONS = [
     (
@@ -225,7 +226,8 @@ def test_gaussian_process_equals_a_direct_laplace_approximation(numeric):
 
 def test_gaussian_process_climbs_the_true_gradient(numeric):
     X, y = stats.zscore(numeric[0][::5]), numeric[1][::5] == 1
-    rows, at = Rows(X, y, np.where(y, 1, 0.5), np.zeros(3, int)), np.array([0.3, 1.0, 2.0])
+    rows = Sites.of(Schema((0, 1, 2)), X, response=y, weight=np.where(y, 1, 0.5))
+    at = np.array([0.3, 1.0, 2.0])
 
     def evidence(log_scales):
         return gaussian_process.evidence(log_scales, X, np.arange(3), rows, -0.4, np.zeros(len(y)))

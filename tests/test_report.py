@@ -1,12 +1,14 @@
 import csv
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, peak_bytes
+import xarray as xr
+from helpers import assert_close, peak_bytes, points
 
 import xsdm
 from xsdm.io.spreadsheet import write_csv
@@ -129,3 +131,58 @@ def test_spreadsheets_get_no_formulas(tmp_path):
         ["b", "'-2+3", "-65.4"],
         ["c", "Río", "-65.4"],
     ]
+
+
+def test_the_headline_is_for_the_study_area(tmp_path):
+    env = xsdm.datasets.virtual_landscape((150, 200), bounds=(0, 20, 60, 60), sea=0).compute()
+    region = env.sdm.background_mask(points(40, 30), buffer_km=400)
+    species = xsdm.datasets.virtual_species(env, {"elevation": (700, 200)})
+    records = species.presences(60, bias=region * 1.0, random_state=0)
+    thinned = env.sdm.thin(records, distance_km=20)
+    model = env.sdm.fit(thinned, "maxent", random_state=0)
+    future = xsdm.stack_scenarios({"wet": env[["rainfall"]] * 1.1}, static=env)
+    model.report(tmp_path / "r.html", future=future)
+    text = Page(tmp_path / "r.html").text
+    within = env.sdm.predict(model).where(model.study_area.on(env))
+    km2 = float(re.search(r"About ([\d,]+) km², \d+% of the study area", text)[1].replace(",", ""))
+    assert km2 == pytest.approx(within.sdm.area(threshold=model.threshold), rel=0.005)
+    assert km2 < env.sdm.predict(model).sdm.area(threshold=model.threshold) / 2
+    for expected in (
+        f"The study area is {model.study_area}",
+        "Within the study area",
+        "Records at least 20 km apart; one presence per cell",
+        "ClampingMaxent holds its predictors",
+        f"AUC {model.scores['auc']:.3f} (standard error",
+        "Moran's I of the held-out residuals",
+    ):
+        assert expected in text
+    assert "study area" in [each.get_text() for each in model.plot.map().get_legend().get_texts()]
+
+
+def test_scores_are_not_quoted_for_other_maps(env, model, tmp_path):
+    steps = xr.DataArray([0, 9], {"time": [2000, 2100]})
+    maps = {
+        "home": env.chunk(60),
+        "region": env.assign_coords(x=env.x + 30),
+        "period": env.assign(temperature=env["temperature"] + 1),
+        "steps": env.assign(temperature=env["temperature"] + steps),
+    }
+    for name, layers in maps.items():
+        model.report(tmp_path / f"{name}.html", env=layers)
+        text = Page(tmp_path / f"{name}.html").text
+        assert ("the model found" in text) == (name == "home")
+        assert ("do not hold here" in text) == (name != "home")
+    share = (maps["steps"].sdm.novelty(model)["mess"] < 0).sdm.area().max() / env[
+        "soil"
+    ].notnull().sdm.area()
+    assert f"Up to {100 * float(share):.0f}% of the mapped area lies outside" in text
+
+
+def test_a_report_reads_each_chunk_once(env, model, tmp_path):
+    reads = []
+    lazy = env.chunk(60)
+    lazy["rainfall"].data = lazy["rainfall"].data.map_blocks(
+        lambda block: reads.append(1) or block, meta=np.empty((0, 0), "f4")
+    )
+    replace(model, env=lazy).report(tmp_path / "r.html")
+    assert len(reads) == 4

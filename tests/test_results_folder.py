@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 
 import xsdm
 from xsdm.cli import main
-from xsdm.studies import workflow
-from xsdm.studies.earlier_results import MANIFEST
-from xsdm.studies.results_folder import results_folder
+from xsdm.cli import run as workflow
+from xsdm.cli.earlier_results import MANIFEST
+from xsdm.cli.results_folder import results_folder
 
 RUN = "run --model glm --scheduler synchronous --overwrite --predictors now --occurrences one.csv"
 EACH = "--occurrences two.csv --species-column species"

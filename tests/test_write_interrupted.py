@@ -23,11 +23,11 @@ import xarray as xr
 from helpers import raster
 
 import xsdm
+from xsdm.cli.folder_swap import UNFINISHED
+from xsdm.cli.results_folder import results_folder
 from xsdm.io import write_geotiff
 from xsdm.io.locations import Location
 from xsdm.io.staging import staged_file
-from xsdm.studies.folder_swap import UNFINISHED
-from xsdm.studies.results_folder import results_folder
 
 FORMATS = ["m.tif", "m.nc", "m.zarr", "v2.zarr", "m.csv", "m.xsdm", "m.html"]
 

@@ -47,7 +47,7 @@ class DatasetAccessor(_Accessor):
     terrain = _Forward("prepare.terrain")
     bioclim = _Forward("prepare.bioclim")
     fit = _Forward("fitting.fit", "fit_rasters")
-    fit_species = _Forward("fitting.species", "fit_species_rasters")
+    fit_species = _Forward("fitting.fit", "fit_species_rasters")
     predict = _Forward("project.predict")
     uncertainty = _Forward("project.predict")
     richness = _Forward("project.predict")

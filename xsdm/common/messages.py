@@ -16,6 +16,10 @@ class SDMWarning(UserWarning):
     """Something about the data or the fit that the analyst should know."""
 
 
+class CannotFitError(ValueError):
+    """These data give no model: too few of them, or nothing in them to learn."""
+
+
 def warn(message: str) -> None:
     """Warn at the user's own line of code."""
     frame, level = inspect.currentframe(), 1

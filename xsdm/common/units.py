@@ -141,3 +141,11 @@ def impossible_temperature(trained: Array, values: Array) -> bool:
         possible = [_CELSIUS]
     middle = np.median(values)
     return bool(possible) and not any(low <= middle <= high for low, high in possible)
+
+
+def degrees_for_tenths(trained: Array, values: Array) -> bool:
+    """Whether whole tenths of a degree, as in WorldClim 1.4, have given way to degrees."""
+    if len(values) < FEWEST_CELLS or not _within(values, _CELSIUS) or not (values % 1).any():
+        return False
+    trained = trained[is_valid(trained)]
+    return not _within(trained, _CELSIUS) and not (trained % 1).any()

@@ -1,10 +1,18 @@
 """Many fits, of which some may fail."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
+import dask
+
 from xsdm.common.messages import listing, warn
+from xsdm.common.parallel import active_client, compute, map_threads, serial
 from xsdm.fitting.model import Model
+from xsdm.fitting.plan import Plan
+from xsdm.fitting.species import SpeciesModels
+from xsdm.sites.area import StudyArea
 
 Result = TypeVar("Result")
 
@@ -17,10 +25,43 @@ def attempt(function: Callable[..., Result], *arguments: Any) -> Result | str:
         return f"{type(error).__name__}: {error}"
 
 
+def _fit_on_worker(plan: Plan, name: Hashable) -> Model | str:
+    with serial():
+        return attempt(plan.fit, name)
+
+
+def fit_each(plan: Plan) -> SpeciesModels:
+    """Every species of a plan, side by side on threads or on the active client."""
+    names = plan.pool.chosen
+    if active_client() is None:
+        results = map_threads(partial(attempt, plan.fit), names, "fit species")
+    else:
+        shared = dask.delayed(replace(plan, env=None), traverse=False)
+        results = compute(
+            [dask.delayed(_fit_on_worker)(shared, name) for name in names], "fit species"
+        )
+    models = SpeciesModels({}, {})
+    for name, result in zip(names, results, strict=True):
+        if isinstance(result, str):
+            models.failures[name] = result
+        else:
+            models.models[name] = replace(
+                result, env=plan.env, study_area=_area(plan, name, result)
+            )
+    announce_batch(models, models.failures)
+    return models
+
+
+def _area(plan: Plan, name: Hashable, model: Model) -> StudyArea:
+    """A mask does not travel to the workers and back."""
+    return replace(model.study_area, mask=plan.pool.areas[name].mask)
+
+
 def announce_batch(models: Mapping[Any, Model], failures: Mapping[Any, str]) -> None:
     if not models:
         raise ValueError(f"Every fit failed: {listing(dict.fromkeys(failures.values()), 3)}")
     if failures:
-        warn(f"No model for {listing(failures)}. The reasons are in .failures.")
+        reason = next(iter(failures.values()))
+        warn(f"No model for {listing(failures)}. The first of the reasons: {reason}")
     if noted := [name for name, model in models.items() if model.notes]:
         warn(f"The models of {listing(noted, 5)} have notes. Read them in each model's .notes.")

@@ -1,29 +1,35 @@
 """Ensembles of any members, lowered to one scorer."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
-from xsdm.common.messages import check_choice
+from xsdm.common.messages import CannotFitError, check_choice
 from xsdm.common.parallel import map_threads
 from xsdm.common.seeds import derive
-from xsdm.fitting.data import TrainingData
 from xsdm.fitting.default import default_members
-from xsdm.fitting.training import Algorithm, Options, Recipe, Trained, distinct_notes
+from xsdm.fitting.splits import CV
+from xsdm.fitting.training import Algorithm, Options, Recipe, distinct_notes
 from xsdm.fitting.validation import inner_validation
-from xsdm.models.base import CannotFitError
+from xsdm.models.fitted import Fitted
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import Combine, chain
 from xsdm.scorers.curves import Curve, Curves, at_least
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.table import Sites
+
+Member: TypeAlias = str | BaseEstimator | Recipe
+ModelLike: TypeAlias = Member | Sequence[Member]
+"""What ``fit`` takes as its model."""
 
 _REFERENCE_SITES = 2000
 _LEVELS = np.r_[np.linspace(0, 0.9, 19), 0.93, 0.96, 0.98, 0.99]
 
 
-def as_recipe(model: Any) -> Recipe:
+def as_recipe(model: ModelLike) -> Recipe:
     """A name, a classifier, a list of those, or a recipe already."""
     if isinstance(model, Recipe):
         return model
@@ -36,8 +42,8 @@ class Ensemble(Recipe):
     """Several models as one. Pass it to ``fit`` as ``model``.
 
     Members first go on one scale: each score becomes the members' median score at the same
-    quantile of the background. The ensemble then has its own threshold and scores, and
-    ``ds.sdm.uncertainty`` maps how far the members disagree.
+    quantile of the background; with absences, probabilities stay as they are. The ensemble then
+    has its own threshold and scores, and ``ds.sdm.uncertainty`` maps how far the members disagree.
 
     Parameters
     ----------
@@ -54,76 +60,97 @@ class Ensemble(Recipe):
     name = "ensemble"
 
     def __init__(
-        self, members: Sequence[Any] | None = None, *, method: str = "mean", cv: Any = "spatial"
+        self,
+        members: Sequence[Member] | None = None,
+        *,
+        method: Literal["mean", "median", "weighted", "vote"] = "mean",
+        cv: CV = "spatial",
     ) -> None:
         check_choice("method", method, ("mean", "median", "weighted", "vote"))
         if members is not None and (isinstance(members, str) or not len(members)):
             raise ValueError(f"members must be a list of models, got {members!r}.")
         self.members = None if members is None else [as_recipe(member) for member in members]
-        self.method, self.cv = method, cv
+        self.method = method
+        self.cv = cv
+        if self.members:
+            has_inner_folds = method in ("weighted", "vote")
+            self.needs_background = has_inner_folds or any(m.needs_background for m in self.members)
+            self.keeps_incomplete_rows = any(m.keeps_incomplete_rows for m in self.members)
+            self.gives_probabilities = all(m.gives_probabilities for m in self.members)
+            self.categorical = tuple(name for m in self.members for name in m.categorical)
 
     def __repr__(self) -> str:
-        return f"Ensemble({self.members or ''}{', ' * bool(self.members)}method={self.method!r})"
+        members = f"{self.members}, " if self.members else ""
+        return f"Ensemble({members}method={self.method!r})"
 
-    def train(self, data: TrainingData, options: Options, seed: int) -> Trained:
-        weights = dict.fromkeys(self.members, 1.0) if self.members else default_members(data)
+    def train(self, sites: Sites, options: Options, seed: int) -> Fitted:
+        weights = dict.fromkeys(self.members, 1.0) if self.members else default_members(sites)
         members = list(weights)
 
-        def train_member(number: int) -> Trained | None:
+        def train_member(number: int) -> Fitted | None:
             try:
-                trained = members[number].train(data, options, derive(seed, "member", number))
+                fitted = members[number].train(sites, options, derive(seed, "member", number))
             except CannotFitError:
                 return None
-            return trained if trained.learned else None
+            return fitted if fitted.learned else None
 
-        results = list(zip(members, map_threads(train_member, range(len(members))), strict=True))
-        kept = {member: trained for member, trained in results if trained is not None}
+        results = dict(zip(members, map_threads(train_member, range(len(members))), strict=True))
+        kept = {member: fitted for member, fitted in results.items() if fitted is not None}
         if not kept:
             raise CannotFitError("No member of the ensemble learned anything from these data.")
-        table = pd.DataFrame(
-            {"settings": map(repr, kept), "weight": [weights[m] for m in kept]},
-            [member.name for member in kept],
+        table = self._weigh({member: weights[member] for member in kept}, sites, options, seed)
+        scorers = [fitted.scorer for fitted in kept.values()]
+        scales: list[Scorer | None] = [None] * len(scorers)
+        if self.method == "vote":
+            scales = [at_least(threshold) for threshold in table["threshold"]]
+        elif not (sites.family.is_calibrated and self.gives_probabilities):
+            scales = [*_common_scale(scorers, sites)]
+        scaled = tuple(chain(scorer, scale) for scorer, scale in zip(scorers, scales, strict=True))
+        combined = Combine(scaled, table["weight"].to_numpy(), median=self.method == "median")
+        idle = [
+            f"The ensemble left out {member.name!r}, which learned nothing."
+            for member in members
+            if member not in kept
+        ]
+        return Fitted(
+            combined,
+            combined,
+            estimators=[estimator for fitted in kept.values() for estimator in fitted.estimators],
+            notes=distinct_notes([*(fitted.notes for fitted in kept.values()), idle]),
+            tables={"members": table},
         )
+
+    def _weigh(
+        self, weights: dict[Recipe, float], sites: Sites, options: Options, seed: int
+    ) -> pd.DataFrame:
+        """A row per member, with its share of the weight and what inner folds found."""
+        names = pd.Index([member.name for member in weights], name="member")
+        table = pd.DataFrame({"settings": map(repr, weights), "weight": weights.values()}, names)
         if self.method in ("weighted", "vote"):
-            checks = [inner_validation(member, data, options, self.cv, seed) for member in kept]
+            checks = [inner_validation(member, sites, options, self.cv, seed) for member in weights]
             table["auc"] = [check.fold_scores["auc"].mean() for check in checks]
             table["threshold"] = [check.threshold for check in checks]
         if self.method == "weighted" and (table["auc"] > 0.5).any():
             table["weight"] = (table["auc"] - 0.5).clip(lower=0)
         table["weight"] /= table["weight"].sum()
-        scorers = [trained.scorer for trained in kept.values()]
-        scales = (
-            map(at_least, table["threshold"])
-            if self.method == "vote"
-            else _common_scale(scorers, data)
-        )
-        scaled = tuple(chain(scorer, scale) for scorer, scale in zip(scorers, scales, strict=True))
-        idle = [
-            f"The ensemble left out {m.name!r}, which learned nothing."
-            for m, t in results
-            if t is None
-        ]
-        return Trained(
-            Combine(scaled, table["weight"].to_numpy(), median=self.method == "median"),
-            learned=True,
-            estimators=[estimator for trained in kept.values() for estimator in trained.estimators],
-            notes=distinct_notes([*(trained.notes for trained in kept.values()), idle]),
-            tables={"members": table.rename_axis("member")},
-        )
+        return table
 
 
-def _common_scale(scorers: list[Scorer], data: TrainingData) -> list[Scorer]:
+def _common_scale(scorers: list[Scorer], sites: Sites) -> list[Scorer]:
     """Quantile normalisation: monotone, and near the identity if the members already agree."""
-    data = data.complete
-    zeros = data.X[~data.y]
-    reference = zeros[:: max(len(zeros) // _REFERENCE_SITES, 1)]
-    presences = data.X[data.y][:: max(int(data.y.sum()) // _REFERENCE_SITES, 1)]
+    sites = sites.scored.complete
+    presences = _evenly(sites.X[sites.y])
+    reference = presences if sites.y.all() else _evenly(sites.X[~sites.y])
     knots = []
     for scorer in scorers:
         scores = score_rows(scorer, reference)[:, 0]
         top = max(scores.max(), score_rows(scorer, presences).max())
         knots.append(np.r_[np.quantile(scores, _LEVELS), top])
     return [_through(own, np.median(knots, axis=0)) for own in knots]
+
+
+def _evenly(X: Array) -> Array:
+    return X[:: max(len(X) // _REFERENCE_SITES, 1)]
 
 
 def _through(own: Array, common: Array) -> Scorer:

@@ -1,41 +1,38 @@
 """``Model``: a fitted species distribution model, with its scores and its history."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from xsdm.common.messages import warn
 from xsdm.common.nodata import NodataGuard
 from xsdm.common.schema import Schema
-from xsdm.fitting.data import TrainingData
+from xsdm.fitting.model_file import Contents, read_contents, write_contents
+from xsdm.fitting.scores import METRIC_LABELS, Rule, Validation, check_rule
 from xsdm.fitting.units import TrainedLayer, trained_layers
 from xsdm.grid.blockwise import score_columns
+from xsdm.grid.grid import Grid
+from xsdm.grid.points import Places
 from xsdm.io.locations import PathLike, StorageOptions
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import Spread, chain
+from xsdm.sites.area import StudyArea
+from xsdm.sites.table import NONE, Sites
 
 if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from xsdm.prepare.pca import PCA
     from xsdm.report.model_plots import ModelPlots
 
-HEADLINE_SCORES = ("auc", "tss", "cbi", "sensitivity", "specificity")
 
-
-@dataclass(frozen=True)
-class Validation:
-    """What cross-validation found."""
-
-    description: str
-    threshold: float
-    fold_scores: pd.DataFrame
-    held_out: pd.DataFrame
-    notes: list[str]
-
-
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Model:
     """What ``fit`` returns.
 
@@ -43,14 +40,27 @@ class Model:
     ----------
     name
         The algorithm.
+    scorer
+        The model itself, in the form that the kernels run.
+    training
+        The sites: their predictors (``training.table``), response (``training.y``), and all else
+        (``training.details``).
     counts
         The sites used, and those left out by reason.
+    left_out
+        The reason for each record that was left out, by its position in the table. Not saved.
     notes
         What the fit adapted or doubted. Each was also a warning.
+    study_area
+        Where the background came from, and so what the scores speak of.
+    threshold_rule
+        How ``threshold`` is chosen.
     provenance
         Settings, seed and library versions.
-    training
-        The sites' predictors (``training.table``) and response (``training.y``).
+    tables
+        Details by name, such as "members" of an ensemble and "tuning".
+    grid
+        The grid that it was fitted on, if any.
     estimators
         The fitted estimators, one per replicate or member. Not saved.
     pca
@@ -58,31 +68,34 @@ class Model:
         ``tables``.
     env
         The Dataset it was fitted on, if any, for its plots and report. Not saved.
-    tables
-        Details by name, such as "members" of an ensemble and "tuning".
     """
 
     name: str
     scorer: Scorer
-    training: TrainingData
+    training: Sites
     counts: dict[str, int]
     notes: list[str]
+    study_area: StudyArea
+    threshold_rule: Rule
     provenance: dict[str, Any]
     tables: dict[str, pd.DataFrame]
-    _validation: Validation | Callable[[], Validation]
-    estimators: list[Any] = field(default_factory=list)
-    pca: Any = None
-    env: Any = None
+    grid: Grid | None
+    _validation: Validation | Callable[[Rule], Validation]
+    left_out: pd.Series = field(default_factory=pd.Series)
+    estimators: "list[BaseEstimator]" = field(default_factory=list)
+    pca: "PCA | None" = None
+    env: xr.Dataset | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"env": None}
 
     @property
     def schema(self) -> Schema:
+        """The predictors' names, and which of them are classes."""
         return self.training.schema
 
     @property
-    def predictors(self) -> list[Any]:
+    def predictors(self) -> list[Hashable]:
         """The names that a table or Dataset must have."""
         return list(self.schema.names)
 
@@ -92,33 +105,78 @@ class Model:
         return isinstance(self._validation, Validation)
 
     @property
+    def has_threshold(self) -> bool:
+        """Whether ``threshold`` is known without further fits."""
+        return self.is_validated or not isinstance(self.threshold_rule, str)
+
+    @property
     def validation(self) -> Validation:
+        """All that cross-validation found."""
+        rule = self.threshold_rule
         if not isinstance(self._validation, Validation):
-            self._validation = self._validation()
+            self._validation = self._validation(rule)
             self.notes += self._validation.notes
             for note in self._validation.notes:
                 warn(note)
+        if self._validation.rule != rule and len(self._validation.held_out):
+            self._validation = self._validation.cut_at(rule, self.training.weight)
+        elif self._validation.rule != rule:
+            fitted = score_columns(self.scorer, list(self.training.complete.X.T), np.float32)
+            self._validation = self._validation.cut_without_zeros(rule, fitted)
         return self._validation
 
     @property
     def threshold(self) -> float:
-        """The suitability that maximises TSS on the out-of-fold predictions."""
-        return self.validation.threshold
+        """The suitability from which a cell is habitat. Scores, maps and the report all use it."""
+        rule = self.threshold_rule
+        return self.validation.threshold if isinstance(rule, str) else rule
+
+    def with_threshold(self, rule: Rule) -> "Model":
+        """Cut the same model at another threshold, without fitting it again.
+
+        Parameters
+        ----------
+        rule
+            A rule of ``xsdm.evaluation.find_threshold``, such as "p10", which is applied to the
+            out-of-fold predictions; or a number.
+
+        Returns
+        -------
+        Model
+            A copy whose threshold, scores, maps and report follow the rule.
+        """
+        return replace(self, threshold_rule=check_rule(rule), notes=list(self.notes))
 
     @property
     def fold_scores(self) -> pd.DataFrame:
-        """The metrics of ``evaluate`` for each fold, cut at the threshold of the other folds."""
+        """The metrics of ``evaluate`` for each fold, at the threshold that a column states.
+
+        ``tss_nested`` is the TSS at a threshold chosen without the fold, and so free of optimism.
+        """
         return self.validation.fold_scores
 
     @property
     def scores(self) -> pd.Series:
         """The means of ``fold_scores``."""
-        return self.fold_scores.mean().rename(self.name)
+        folds = self.fold_scores
+        means = folds.mean().rename(self.name)
+        if len(folds) and (folds["threshold"] == self.threshold).all():
+            means["threshold"] = self.threshold  # Not a neighbour, by rounding.
+        return means
 
     @property
     def held_out(self) -> pd.DataFrame:
         """Out-of-fold predictions: the training ``row``, ``fold``, ``predicted``, ``observed``."""
         return self.validation.held_out
+
+    @cached_property
+    def witnesses(self) -> Places | None:
+        """The training sites' places. A loaded model knows only those of cells drawn at random."""
+        if self.training.places is not None or self.grid is None:
+            return self.training.places
+        rows, columns = np.divmod(self.training.cell, self.grid.x.size)
+        x = np.where(self.training.cell == NONE, np.nan, self.grid.x.centres(columns))
+        return Places(x, self.grid.y.centres(rows), self.grid.crs)
 
     @cached_property
     def trained_layers(self) -> dict[Hashable, TrainedLayer]:
@@ -177,10 +235,33 @@ class Model:
     def save(
         self, path: PathLike, *, overwrite: bool = False, storage_options: StorageOptions = None
     ) -> None:
-        """Write one file of arrays and JSON for ``xsdm.load``. It holds no site's coordinates."""
-        from xsdm.fitting.model_file import save
+        """Write one file of arrays and JSON for ``xsdm.load``. It holds no record's coordinates.
 
-        save(self, path, overwrite=overwrite, storage_options=storage_options)
+        Parameters
+        ----------
+        path
+            A local path or a URL, by convention ending in ``.xsdm``.
+        overwrite
+            Replace an existing file.
+        storage_options
+            For fsspec, such as the keys of an S3 bucket.
+        """
+        write_contents(self._contents(), path, overwrite=overwrite, storage_options=storage_options)
+
+    def _contents(self) -> Contents:
+        validation = self.validation  # First, since it may add notes.
+        return Contents(
+            name=self.name,
+            scorer=self.scorer,
+            training=self.training,
+            counts=self.counts,
+            notes=self.notes,
+            study_area=self.study_area,
+            provenance=self.provenance,
+            tables=self.tables,
+            grid=self.grid,
+            validation=validation,
+        )
 
     @property
     def plot(self) -> "ModelPlots":
@@ -189,31 +270,75 @@ class Model:
 
         return ModelPlots(self)
 
-    def report(self, path: PathLike, **options: Any) -> None:
-        """Write a self-contained HTML report; see ``xsdm.report.page.write_report``."""
+    def report(
+        self,
+        path: PathLike,
+        *,
+        env: xr.Dataset | None = None,
+        future: xr.Dataset | None = None,
+        dropped: pd.DataFrame | None = None,
+        title: str | None = None,
+        records: bool = True,
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        """Write the scores, maps, curves, cautions and ODMAP methods as one self-contained page.
+
+        Parameters
+        ----------
+        path
+            A local path or a URL for the HTML file.
+        env
+            The Dataset to map; by default the one the model was fitted on, if any.
+        future
+            Scenarios, to map range change.
+        dropped
+            Records with a ``reason`` column, as ``clean`` gives them.
+        title
+            The heading; by default the species' name, if the records had one.
+        records
+            False leaves the sites, and the edge of the study area, off the maps: for a species
+            whose locations are confidential.
+        overwrite
+            Replace an existing file.
+        storage_options
+            For fsspec, such as the keys of an S3 bucket.
+        """
         from xsdm.report.page import write_report
 
-        write_report(self, path, **options)
+        write_report(
+            self,
+            path,
+            env=env,
+            future=future,
+            dropped=dropped,
+            title=title,
+            records=records,
+            overwrite=overwrite,
+            storage_options=storage_options,
+        )
 
     def summary(self) -> dict[str, str]:
-        """The lines of the text and notebook displays."""
+        """Describe the model, as its text and notebook displays do.
+
+        Returns
+        -------
+        dict
+            The text of each line, by its label.
+        """
         lines = {
             "Predictors": ", ".join(map(str, self.predictors)),
             "Sites": ", ".join(f"{count:,} {what}" for what, count in self.counts.items() if count),
+            "Study area": str(self.study_area),
+            "Validation": "runs when a score or the threshold is first needed",
         }
-        if not self.is_validated:
-            lines["Validation"] = "runs when a score or the threshold is first needed"
-        else:
+        if self.is_validated:
             lines["Validation"] = self.validation.description
-            for metric in HEADLINE_SCORES if len(self.fold_scores) else ():
-                values, label = (
-                    self.fold_scores[metric],
-                    metric.capitalize() if metric[3:] else metric.upper(),
-                )
-                lines[label] = f"{values.mean():.3f}" + (
-                    f" ± {values.sem():.3f}" if values.count() > 1 else ""
-                )
-            lines["Threshold"] = f"{self.threshold:.3f}"
+            for metric in self.training.family.metrics if len(self.fold_scores) else ():
+                values = self.fold_scores[metric]
+                error = f" ± {values.sem():.3f}" if values.count() > 1 else ""
+                lines[METRIC_LABELS[metric]] = f"{values.mean():.3f}{error}"
+            lines["Threshold"] = f"{self.threshold:.3f}, {self.validation.threshold_description}"
         return lines | {f"Note {k}": note for k, note in enumerate(self.notes, 1)}
 
     def __repr__(self) -> str:
@@ -221,49 +346,29 @@ class Model:
         return "\n".join([f"<xsdm.Model {self.name}>", *lines])
 
     def _repr_html_(self) -> str:
-        from html import escape
-
         left = ' style="text-align: left"'
-        rows = (
+        rows = "".join(
             f"<tr><th{left}>{key}</th><td{left}>{escape(text)}</td></tr>"
             for key, text in self.summary().items()
         )
-        return (
-            f"<table><caption{left}>xsdm.Model {escape(self.name)}</caption>{''.join(rows)}</table>"
-        )
+        return f"<table><caption{left}>xsdm.Model {escape(self.name)}</caption>{rows}</table>"
 
 
-@dataclass(eq=False, repr=False)
-class SpeciesModels(Mapping[Any, Model]):
-    """What ``fit_species`` returns: a mapping from each species to its ``Model``.
+def load(path: PathLike, *, storage_options: StorageOptions = None) -> Model:
+    """Read a model that ``Model.save`` wrote, in this or any earlier release. No code is run.
 
-    Attributes
+    Parameters
     ----------
-    failures
-        For each species without a model, the reason.
+    path
+        A local path or a URL.
+    storage_options
+        For fsspec, such as the keys of an S3 bucket.
+
+    Returns
+    -------
+    Model
+        It predicts, explains and gives novelty as before.
     """
-
-    models: dict[Any, Model]
-    failures: dict[Any, str]
-
-    def __getitem__(self, species: Any) -> Model:
-        if species in self.failures:
-            raise KeyError(f"{species!r} has no model. {self.failures[species]}")
-        return self.models[species]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.models)
-
-    def __len__(self) -> int:
-        return len(self.models)
-
-    @property
-    def scores(self) -> pd.DataFrame:
-        """A row per species."""
-        return pd.DataFrame({name: model.scores for name, model in self.items()}).T.rename_axis(
-            "species"
-        )
-
-    def __repr__(self) -> str:
-        failed = "".join(f"\n  {name}: {reason}" for name, reason in self.failures.items())
-        return f"<xsdm.SpeciesModels: {len(self)} fitted, {len(self.failures)} failed>{failed}"
+    contents = vars(read_contents(path, storage_options)).copy()
+    validation = contents.pop("validation")
+    return Model(**contents, threshold_rule=validation.rule, _validation=validation)

@@ -3,23 +3,46 @@
 import io
 import json
 import zipfile
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from xsdm.common.schema import Schema
-from xsdm.fitting.data import TrainingData
-from xsdm.fitting.model import Model, Validation
+from xsdm.fitting.scores import Validation
+from xsdm.grid.grid import Axis, Grid
 from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.staging import staged_file
 from xsdm.scorers import affine, compose, curves, forest, links, nearest, radial  # noqa: F401 - they register their kinds
 from xsdm.scorers.base import Array, Scorer, from_plain
+from xsdm.sites.area import StudyArea
+from xsdm.sites.family import BINOMIAL, FAMILIES, PRESENCE_BACKGROUND
+from xsdm.sites.table import NONE, Sites, Source
 
-FORMAT, VERSION = "xsdm-model", 1
+FORMAT = "xsdm-model"
+VERSION = 2
 MAX_BYTES = 2 * 2**30
 """Once expanded. A forest of 500 trees grown on 10,000 rows each takes tens of MB."""
 _DOCUMENT = "model.json"
+# Not the time or the record's row, which could lead back to a confidential site.
+_SITE_COLUMNS = ("response", "source", "weight", "effort", "species", "group", "replicate", "cell")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a model file holds. ``Model`` describes each."""
+
+    name: str
+    scorer: Scorer
+    training: Sites
+    counts: dict[str, int]
+    notes: list[str]
+    study_area: StudyArea
+    provenance: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+    grid: Grid | None
+    validation: Validation
 
 
 def _kinds(plain: Any) -> set[str]:
@@ -52,60 +75,77 @@ def _unpack_table(plain: dict[str, Any], arrays: dict[str, Array]) -> pd.DataFra
     return table.rename_axis(plain["index_name"])
 
 
-def save(model: Model, path: PathLike, *, overwrite: bool, storage_options: StorageOptions) -> None:
-    data = model.training
-    arrays = {"training/X": data.X, "training/y": data.y}
-    scorer = model.scorer.to_plain(arrays)
-    if not _kinds(scorer) <= set(Scorer.kinds):
+def _pack(contents: Contents, arrays: dict[str, Array]) -> dict[str, Any]:
+    sites = contents.training
+    schema = sites.schema
+    validation = contents.validation
+    area = contents.study_area
+    # Cells that were drawn at random say nothing of where the records lie.
+    public = sites.assign(cell=np.where(sites.record == NONE, sites.cell, NONE))
+    arrays["training/X"] = sites.X
+    arrays |= {f"training/{name}": np.array(getattr(public, name)) for name in _SITE_COLUMNS}
+    if area.centres is not None:
+        arrays["study_area/centres"] = area.centres
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": contents.name,
+        "predictors": [
+            {
+                "name": name,
+                "categorical": name in schema.categorical,
+                "labels": schema.labels.get(name),
+            }
+            for name in schema.names
+        ],
+        "family": sites.family.name,
+        "scorer": contents.scorer.to_plain(arrays),
+        "threshold": validation.threshold,
+        "threshold_rule": validation.rule,
+        "validation": validation.description,
+        "fold_scores": _pack_table(validation.fold_scores, "fold_scores", arrays),
+        "held_out": _pack_table(validation.held_out, "held_out", arrays),
+        "tables": {
+            key: _pack_table(t, f"tables/{key}", arrays) for key, t in contents.tables.items()
+        },
+        "study_area": {"description": area.description, "radius_km": area.radius_km},
+        "grid": contents.grid and asdict(contents.grid),
+        "counts": contents.counts,
+        "notes": contents.notes,
+        "provenance": contents.provenance,
+    }
+
+
+def write_contents(
+    contents: Contents, path: PathLike, *, overwrite: bool, storage_options: StorageOptions
+) -> None:
+    arrays: dict[str, Array] = {}
+    document = _pack(contents, arrays)
+    if not _kinds(document["scorer"]) <= set(Scorer.kinds):
         raise ValueError(
-            f"This {model.name} model predicts through its own code, which a model file never "
+            f"This {contents.name} model predicts through its own code, which a model file never "
             "holds. Fit one of xsdm's algorithms, LightGBM or a scikit-learn forest; or pickle "
             "the model, accepting that it may not load in other versions."
         )
-    with staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged:
-        validation = model.validation
-        document = {
-            "format": FORMAT,
-            "version": VERSION,
-            "name": model.name,
-            "predictors": [
-                {
-                    "name": name,
-                    "categorical": name in data.schema.categorical,
-                    "labels": data.schema.labels.get(name),
-                }
-                for name in data.schema.names
-            ],
-            "has_absences": data.has_absences,
-            "scorer": scorer,
-            "threshold": validation.threshold,
-            "validation": validation.description,
-            "fold_scores": _pack_table(validation.fold_scores, "fold_scores", arrays),
-            "held_out": _pack_table(validation.held_out, "held_out", arrays),
-            "tables": {
-                key: _pack_table(t, f"tables/{key}", arrays) for key, t in model.tables.items()
-            },
-            "counts": model.counts,
-            "notes": model.notes,
-            "provenance": model.provenance,
-        }
-        if sum(array.nbytes for array in arrays.values()) > MAX_BYTES:
-            raise ValueError(
-                f"The model is larger than the limit of {MAX_BYTES >> 30} GiB for a model file."
-            )
-        with zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.writestr(_DOCUMENT, json.dumps(document, indent=1, allow_nan=False))
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w") as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
+    if sum(array.nbytes for array in arrays.values()) > MAX_BYTES:
+        raise ValueError(
+            f"The model is larger than the limit of {MAX_BYTES >> 30} GiB for a model file."
+        )
+    with (
+        staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged,
+        zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr(_DOCUMENT, json.dumps(document, indent=1, allow_nan=False))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 class _RefusedError(ValueError):
     """A sound file that this version will not read."""
 
 
-def load(path: PathLike, *, storage_options: StorageOptions = None) -> Model:
-    """Read a model written by ``Model.save``. It predicts, explains and gives novelty as before."""
+def read_contents(path: PathLike, storage_options: StorageOptions) -> Contents:
     location = Location.of(path, storage_options).existing()
     with location.fs.open(location.path, "rb") as file:
         try:
@@ -129,7 +169,7 @@ def _detail(error: Exception) -> str:
     return f" ({error})" if isinstance(error, zipfile.BadZipFile | ValueError) else ""
 
 
-def _read(archive: zipfile.ZipFile) -> Model:
+def _read(archive: zipfile.ZipFile) -> Contents:
     if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
         raise ValueError(f"it expands past the limit of {MAX_BYTES >> 30} GiB")
     document = json.loads(archive.read(_DOCUMENT))
@@ -145,20 +185,57 @@ def _read(archive: zipfile.ZipFile) -> Model:
         # Read to the end, since only there does zipfile compare the checksum.
         member = io.BytesIO(archive.read(name))
         arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
+    if document["version"] == 1:
+        _upgrade_from_1(document, arrays)
+    return _unpack(document, arrays)
+
+
+def _upgrade_from_1(document: dict[str, Any], arrays: dict[str, Array]) -> None:
+    is_present = arrays["training/y"]
+    source = np.where(is_present, Source.RECORD, Source.BACKGROUND)
+    is_survey = document["has_absences"]
+    arrays["training/response"] = is_present
+    arrays["training/source"] = np.full(len(source), Source.SURVEY) if is_survey else source
+    document["family"] = (BINOMIAL if is_survey else PRESENCE_BACKGROUND).name
+    document["threshold_rule"] = "max_tss"
+    document["grid"] = None
+    origin = document["provenance"].get("background", "")
+    areas = {
+        "random cells of the whole grid": "the whole grid",
+        "random cells of the study area's mask": "the mask given",
+    }
+    document["study_area"] = {"description": areas.get(origin, "not recorded"), "radius_km": None}
+
+
+def _unpack(document: dict[str, Any], arrays: dict[str, Array]) -> Contents:
     predictors = document["predictors"]
     schema = Schema(
         tuple(p["name"] for p in predictors),
         tuple(p["name"] for p in predictors if p["categorical"]),
         {p["name"]: p["labels"] for p in predictors if p["labels"] is not None},
     )
-    folds, held_out = (_unpack_table(document[key], arrays) for key in ("fold_scores", "held_out"))
-    return Model(
-        document["name"],
-        from_plain(document["scorer"], arrays),
-        TrainingData(schema, arrays["training/X"], arrays["training/y"], document["has_absences"]),
-        document["counts"],
-        document["notes"],
-        document["provenance"],
-        {key: _unpack_table(table, arrays) for key, table in document["tables"].items()},
-        Validation(document["validation"], document["threshold"], folds, held_out, []),
+    stored = [name for name in _SITE_COLUMNS if f"training/{name}" in arrays]
+    columns: dict[str, Any] = {name: arrays[f"training/{name}"] for name in stored}
+    fold_scores = _unpack_table(document["fold_scores"], arrays)
+    grid = document["grid"]
+    return Contents(
+        name=document["name"],
+        scorer=from_plain(document["scorer"], arrays),
+        training=Sites.of(
+            schema, arrays["training/X"], family=FAMILIES[document["family"]], **columns
+        ),
+        counts=document["counts"],
+        notes=document["notes"],
+        study_area=StudyArea(**document["study_area"], centres=arrays.get("study_area/centres")),
+        provenance=document["provenance"],
+        tables={key: _unpack_table(table, arrays) for key, table in document["tables"].items()},
+        grid=grid and Grid(Axis(**grid["x"]), Axis(**grid["y"]), grid["crs"]),
+        validation=Validation(
+            document["validation"],
+            _unpack_table(document["held_out"], arrays),
+            is_pooled=len(fold_scores) == 1,
+            rule=document["threshold_rule"],
+            threshold=document["threshold"],
+            fold_scores=fold_scores,
+        ),
     )

@@ -1,27 +1,27 @@
 """Fitting one recipe to one set of sites: weights, background replicates and the PCA in front."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 
 from xsdm.common.messages import check_choice
 from xsdm.common.parallel import map_threads
+from xsdm.common.schema import as_names
 from xsdm.common.seeds import derive
-from xsdm.fitting.data import TrainingData
 from xsdm.models.base import Estimator
+from xsdm.models.community import CommunityNetwork
+from xsdm.models.encoding import with_numbered_classes
+from xsdm.models.fitted import Fitted
 from xsdm.models.foreign import Foreign
 from xsdm.models.names import ALGORITHMS
-from xsdm.models.rows import replacing
 from xsdm.prepare.pca import PCA
-from xsdm.scorers.base import Array, Scorer
-from xsdm.scorers.compose import Combine, chain
-from xsdm.scorers.curves import Curve
+from xsdm.scorers.base import Array
+from xsdm.scorers.compose import Combine
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.table import NONE, Sites
 
 
 @dataclass(frozen=True)
@@ -33,130 +33,143 @@ class Options:
     pca: PCA | bool = False
 
 
-@dataclass(frozen=True)
-class Trained:
-    scorer: Scorer
-    learned: bool
-    estimators: list[Any]
-    notes: list[str]
-    contributions: pd.Series | None = None
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    pca: PCA | None = None
-
-    def predict(self, X: Array) -> Array:
-        """Rounded as maps are, so that a threshold cuts both alike."""
-        return score_rows(self.scorer, X)[:, 0].astype(np.float32)
-
-
 class Recipe:
-    """A way from training data to a scorer. It sees only the rows it is given."""
+    """A way from sites to a fitted model. It sees only the rows it is given."""
 
     name: str
     keeps_incomplete_rows = False
     needs_background = True
+    gives_probabilities = True
+    categorical: tuple[Hashable, ...] = ()
+    """The names or positions of predictors that its estimators declare to be classes."""
 
-    def train(self, data: TrainingData, options: Options, seed: int) -> Trained:
+    def train(self, sites: Sites, options: Options, seed: int) -> Fitted:
+        """The sites' classes are numbered, and the result takes them so."""
         raise NotImplementedError
 
 
-def train(recipe: Recipe, data: TrainingData, options: Options, seed: int) -> Trained:
+def train(recipe: Recipe, sites: Sites, options: Options, seed: int) -> Fitted:
     """Train, behind a PCA if there is one. ``pca=True`` fits it to these rows alone."""
-    pca, front, seen = None, None, data
+    if sites.coding is not None:  # An inner fold, already behind all that follows.
+        return recipe.train(sites, options, seed)
+    pca = None
+    rotation = None
     if options.pca is not False:
-        numeric = data.table.drop(columns=list(data.schema.categorical))
+        numeric = sites.scored.table.drop(columns=list(sites.schema.categorical))
         pca = options.pca if isinstance(options.pca, PCA) else PCA().fit(numeric)
-        front, schema = pca.lower(data.schema)
-        seen = data.mapped(schema, partial(score_rows, front, outputs=len(schema.names)))
-    trained = recipe.train(seen, replace(options, pca=False), seed)
-    return replace(
-        trained, scorer=chain(_unseen_as_commonest(data), front, trained.scorer), pca=pca
-    )
+        rotation, schema = pca.lower(sites.schema)
+        sites = sites.with_predictors(schema, score_rows(rotation, sites.X, len(schema.names)))
+    sites = with_numbered_classes(sites)
+    fitted = recipe.train(sites, replace(options, pca=False), seed)
+    return replace(fitted.behind(rotation, sites.coding), pca=pca)
 
 
-def _unseen_as_commonest(data: TrainingData) -> Scorer | None:
-    """Decided once, since replicates and members each see a sample of the rows."""
-    curves = []
-    for column in np.flatnonzero(data.schema.is_categorical & ~data.y.all()).tolist():
-        counts = pd.Series(data.X[:, column]).value_counts().sort_index()
-        classes = counts.index.to_numpy()
-        curves.append(Curve.at_points(column, classes, classes, counts.idxmax()))
-    return replacing(curves)
-
-
-def distinct_notes(parts: Sequence[Sequence[str]]) -> list[str]:
+def distinct_notes(parts: Iterable[Iterable[str]]) -> list[str]:
     return list(dict.fromkeys(note for notes in parts for note in notes))
 
 
 class Algorithm(Recipe):
-    """One estimator, fitted to each replicate of the background and averaged."""
+    """One estimator, fitted to each replicate of the background and averaged.
 
-    def __init__(self, model: Any) -> None:
+    With ``uses_other_groups``, the records of other target groups join the background.
+    """
+
+    def __init__(self, model: str | BaseEstimator, *, uses_other_groups: bool = False) -> None:
         if isinstance(model, str):
             check_choice("model", model, [*ALGORITHMS, "ensemble"])
             model = ALGORITHMS[model]()
-        if (
-            isinstance(model, type)
-            or not hasattr(model, "__sklearn_tags__")
-            or not is_classifier(model)
-        ):
+        is_instance = not isinstance(model, type) and hasattr(model, "__sklearn_tags__")
+        if not (is_instance and is_classifier(model)):
             raise TypeError(f"model must be a name or an instance of a classifier, got {model!r}.")
-        names = {kind: name for name, kind in ALGORITHMS.items()}
+        names = {kind: name for name, kind in ALGORITHMS.items()} | {CommunityNetwork: "community"}
         self.name = names.get(type(model), type(model).__name__)
         self.estimator = model if isinstance(model, Estimator) else Foreign(estimator=model)
+        self.uses_other_groups = uses_other_groups
         self.keeps_incomplete_rows = self.estimator.keeps_incomplete_rows
         self.needs_background = self.estimator.needs_background
+        self.gives_probabilities = self.estimator.gives_probabilities
+        self.categorical = as_names(self.estimator.categorical)
 
     def __repr__(self) -> str:
         return " ".join(repr(getattr(self.estimator, "estimator", self.estimator)).split())
 
-    def train(self, data: TrainingData, options: Options, seed: int) -> Trained:
-        data = data if self.keeps_incomplete_rows else data.complete
-        balance = options.balance and not data.has_absences
-        samples = self._samples(data, balance and options.subsample, seed)
+    def train(self, sites: Sites, options: Options, seed: int) -> Fitted:
+        sites = sites if self.uses_other_groups else sites.scored
+        sites = sites if self.keeps_incomplete_rows else sites.complete
+        is_survey = sites.family.is_calibrated
+        balance = options.balance and not is_survey
+        is_replicated = self.needs_background and bool((sites.replicate != NONE).any())
+        if is_replicated:
+            numbers = np.unique(sites.replicate[~sites.y])
+            samples = [np.flatnonzero(sites.y | (sites.replicate == each)) for each in numbers]
+        else:
+            samples = self._draws(sites, options.subsample and not is_survey, seed)
+        settings = {} if balance else self.estimator.for_unbalanced()
         own_seed = self.estimator.random_state
-        settings = self.estimator.for_absences() if not balance else {}
-        # The estimator's own list of categories joins that of the data.
-        schema = data.schema.with_categorical(self.estimator.categorical)
+        base_seed = own_seed if isinstance(own_seed, int) else seed
 
         def fit(number: int) -> Estimator:
-            y = data.y[samples[number]]
-            weights = np.where(y, 1.0, y.sum() / max((~y).sum(), 1) if balance else 1.0)
-            random_state = derive(
-                own_seed if isinstance(own_seed, int) else seed, "estimator", number
-            )
+            sample = sites[samples[number]]
+            # Unbalanced, a draw from the background weighs as much as the whole of it.
+            whole = sample if is_replicated else sites
+            zeros_weight = whole.weight[whole.y if balance else ~whole.y].sum()
+            random_state = derive(base_seed, "estimator", number)
             estimator = clone(self.estimator).set_params(**settings, random_state=random_state)
-            return estimator.learn(schema, data.X[samples[number]], y, weights)
+            return estimator.learn(_reweighted(sample, zeros_weight))
 
-        fitted = []
-        if data.replicate is None:  # Draws from one pool are alike, so the first tunes for all.
-            fitted.append(fit(0))
-            settings |= fitted[0].tuned_settings()
-        fitted += map_threads(fit, range(len(fitted), len(samples)))
-        scorers = tuple(estimator.scorer_ for estimator in fitted)
-        shares = [
-            estimator.contributions_ for estimator in fitted if hasattr(estimator, "contributions_")
-        ]
-        return Trained(
-            scorers[0] if len(scorers) == 1 else Combine(scorers, np.ones(len(scorers))),
-            learned=any(estimator.learned_ for estimator in fitted),
-            estimators=[getattr(estimator, "estimator_", estimator) for estimator in fitted],
-            notes=distinct_notes([estimator.notes_ for estimator in fitted]),
-            contributions=sum(shares[1:], shares[0]) / len(shares) if shares else None,
-        )
+        estimators = []
+        if not is_replicated:  # Draws from one pool are alike, so the first tunes for all.
+            estimators.append(fit(0))
+            settings |= estimators[0].tuned_settings()
+        estimators += map_threads(fit, range(len(estimators), len(samples)))
+        fitted = _average(estimators)
+        if is_survey and not self.gives_probabilities:
+            note = f"The {self.name} model ranks sites, but its scores are not probabilities."
+            return replace(fitted, notes=[*fitted.notes, note])
+        return fitted
 
-    def _samples(self, data: TrainingData, subsample: bool, seed: int) -> list[Array]:
-        presences, pool = np.flatnonzero(data.y), np.flatnonzero(~data.y)
-        if data.replicate is not None and self.needs_background:
-            replicates = np.unique(data.replicate[pool])
-            return [np.flatnonzero(data.y | (data.replicate == each)) for each in replicates]
+    def _draws(self, sites: Sites, subsample: bool, seed: int) -> list[Array]:
+        """The rows of each fit: all, or the presences and a draw from a large background."""
+        presences = np.flatnonzero(sites.y)
+        pool = np.flatnonzero(~sites.y)
         draws = self.estimator.draws
-        if (
-            draws is None
-            or not subsample
-            or len(pool) <= (size := max(draws.at_least, len(presences)))
-        ):
-            return [np.arange(len(data))]
+        if draws is None or not subsample:
+            return [np.arange(len(sites))]
+        size = max(draws.at_least, len(presences))
+        if len(pool) <= size:
+            return [np.arange(len(sites))]
         rng = np.random.default_rng(derive(seed, "draws"))
         return [
             np.r_[presences, rng.choice(pool, size, replace=False)] for _ in range(draws.replicates)
         ]
+
+
+def _reweighted(sites: Sites, zeros_weight: float) -> Sites:
+    """With that much weight on the zeros, and then in units of the average presence."""
+    if not sites.y.any() or sites.y.all():
+        return sites
+    ratio = zeros_weight / sites.weight[~sites.y].sum()
+    weights = sites.weight * np.where(sites.y, 1.0, ratio)
+    return sites.assign(weight=weights / weights[sites.y].mean())
+
+
+def _average(estimators: list[Estimator]) -> Fitted:
+    parts = [estimator.fitted_ for estimator in estimators]
+    fitted = parts[0]
+    if len(parts) > 1:
+        equal = np.ones(len(parts))
+        fitted = Fitted(
+            Combine(tuple(part.scorer for part in parts), equal),
+            Combine(tuple(part.link_scorer for part in parts), equal),
+        )
+    tables = {}
+    if hasattr(estimators[0], "contributions_"):
+        shares = pd.concat([each.contributions_ for each in estimators], axis=1).mean(axis=1)
+        tables["contributions"] = shares.rename_axis("predictor").to_frame("contribution")
+    return replace(
+        fitted,
+        learned=any(estimator.learned_ for estimator in estimators),
+        estimators=[getattr(estimator, "estimator_", estimator) for estimator in estimators],
+        notes=distinct_notes(estimator.notes_ for estimator in estimators),
+        tables=tables,
+    )

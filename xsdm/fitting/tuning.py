@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
 from xsdm.common.parallel import map_threads
 from xsdm.evaluation.metrics import check_metric, merit
-from xsdm.fitting.data import TrainingData
-from xsdm.fitting.training import Algorithm, Options, Recipe, Trained
+from xsdm.fitting.splits import CV
+from xsdm.fitting.training import Algorithm, Options, Recipe
 from xsdm.fitting.validation import inner_validation
+from xsdm.models.fitted import Fitted
+from xsdm.sites.table import Sites
 
 
 class Tuned(Recipe):
@@ -36,11 +38,11 @@ class Tuned(Recipe):
 
     def __init__(
         self,
-        model: Any,
+        model: str | BaseEstimator,
         grid: Mapping[str, Sequence[Any]],
         *,
         metric: str = "auc",
-        cv: Any = "spatial",
+        cv: CV = "spatial",
     ) -> None:
         base = Algorithm(model)
         template = getattr(base.estimator, "estimator", base.estimator)
@@ -48,15 +50,20 @@ class Tuned(Recipe):
             check_metric(metric)
         elif base.name != "maxent":
             raise ValueError("AICc is defined for Maxent only. Choose a metric such as 'auc'.")
-        self.name, self.grid, self.metric, self.cv = base.name, dict(grid), metric, cv
+        self.name = base.name
+        self.grid = dict(grid)
+        self.metric = metric
+        self.cv = cv
         self._settings = list(ParameterGrid(self.grid))
         self._candidates = [
             Algorithm(clone(template).set_params(**each)) for each in self._settings
         ]
-        self.keeps_incomplete_rows = base.keeps_incomplete_rows
+        self.keeps_incomplete_rows = any(each.keeps_incomplete_rows for each in self._candidates)
+        self.gives_probabilities = base.gives_probabilities
+        self.categorical = tuple(name for each in self._candidates for name in each.categorical)
 
     @classmethod
-    def maxent(cls, *, metric: str = "aicc", cv: Any = "spatial") -> "Tuned":
+    def maxent(cls, *, metric: str = "aicc", cv: CV = "spatial") -> "Tuned":
         """The usual grid of feature classes and regularisation multipliers."""
         grid: dict[str, list[Any]] = {
             "features": ["l", "lq", "h", "lqh", "lqhp"],
@@ -67,20 +74,16 @@ class Tuned(Recipe):
     def __repr__(self) -> str:
         return f"Tuned({self.name!r}, {self.grid}, metric={self.metric!r})"
 
-    def train(self, data: TrainingData, options: Options, seed: int) -> Trained:
+    def train(self, sites: Sites, options: Options, seed: int) -> Fitted:
         def score(candidate: Algorithm) -> float:
             if self.metric == "aicc":
-                return float(
-                    np.mean([e.aicc_ for e in candidate.train(data, options, seed).estimators])
-                )
-            return float(
-                inner_validation(candidate, data, options, self.cv, seed)
-                .fold_scores[self.metric]
-                .mean()
-            )
+                estimators = candidate.train(sites, options, seed).estimators
+                return float(np.mean([estimator.aicc_ for estimator in estimators]))
+            validation = inner_validation(candidate, sites, options, self.cv, seed)
+            return float(validation.fold_scores[self.metric].mean())
 
         scores = np.array(map_threads(score, self._candidates, "tune"))
         order = np.argsort(-merit(self.metric, scores), kind="stable")
         results = pd.DataFrame(self._settings).assign(**{self.metric: scores}).iloc[order]
-        best = self._candidates[order[0]].train(data, options, seed)
-        return replace(best, tables={"tuning": results.reset_index(drop=True)})
+        best = self._candidates[order[0]].train(sites, options, seed)
+        return replace(best, tables={**best.tables, "tuning": results.reset_index(drop=True)})

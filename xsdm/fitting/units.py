@@ -9,6 +9,7 @@ from xsdm.common.messages import warn
 from xsdm.common.schema import is_text
 from xsdm.common.units import (
     FEWEST_CELLS,
+    degrees_for_tenths,
     impossible_temperature,
     is_temperature,
     other_units,
@@ -82,14 +83,19 @@ class TrainedLayer:
         span = self.high - self.low
         middle = (self.low + self.high) / 2
         outside = np.abs(probes - middle) > 0.6 * span
-        if not len(probes) or outside.mean() < 0.6:
+        if not len(probes):
             return
         trained = f"ran from {self.low:.4g} to {self.high:.4g}"
-        if is_temperature(self.name, self.unit) and impossible_temperature(self.values, probes):
+        if is_temperature(self.name, self.unit) and (
+            (outside.mean() > 0.6 and impossible_temperature(self.values, probes))
+            or (is_whole and degrees_for_tenths(self.values, probes))
+        ):
             raise other_units(
                 f"Predictor {self.name!r} is in other units than in training: it {trained}, and "
                 f"is now about {np.median(probes):.4g}."
             )
+        if outside.mean() < 0.6:
+            return
         for description, (scale, offset) in _CONVERSIONS.items():
             converted = probes * scale + offset
             fits = np.mean(np.abs(converted - middle) < 0.75 * span) > 0.9
@@ -130,7 +136,8 @@ class UnitCheck:
     ) -> "UnitCheck":
         if places is None or (places.crs is None) != (grid.crs is None):
             return cls(layers, np.empty((3, 0), np.intp))
-        sites = np.arange(0, len(places), len(places) // _MOST_WITNESSES + 1)
+        sites = np.flatnonzero(np.isfinite(places.x + places.y))
+        sites = sites[:: len(sites) // _MOST_WITNESSES + 1]
         located = places[sites].to(grid.crs)
         rows, columns = grid.locate(located.x, located.y)
         return cls(layers, np.array([sites, rows, columns])[:, rows >= 0])

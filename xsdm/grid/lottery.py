@@ -4,7 +4,8 @@ Each cell gets an exponential waiting time from a hash of the seed and its place
 divided by its weight; the earliest cells win (Efraimidis and Spirakis 2006).
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import xarray as xr
 
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.geodesy import cell_areas
-from xsdm.grid.sampling import Picked, join_picked
+from xsdm.grid.sampling import Picked, Picker, join_picked
 from xsdm.grid.stack import Block, Stack, is_true
 from xsdm.scorers.base import Array
 from xsdm.scorers.jit import inline, kernel
@@ -73,6 +74,71 @@ class Cells(NamedTuple):
     values: dict[Hashable, Array]
 
 
+Region = Callable[[Block], Array]
+"""Says which cells of a block lie in it."""
+
+
+@dataclass(frozen=True)
+class Lottery:
+    """The job of drawing valid cells in proportion to area times bias, several times over.
+
+    The stack's last layers are the mask and then the bias, if there are such.
+    """
+
+    size: int
+    tickets: tuple[tuple[int, Region | None], ...]
+    """For each draw: its seed, and any region that it keeps to."""
+    has_mask: bool = False
+    has_bias: bool = False
+    exclude: tuple[Array, Array] | None = None
+
+    def __call__(self, block: Block) -> list[Picked]:
+        weights = self._weights(block)
+        is_empty = not weights.any()
+        return [
+            draw(
+                block,
+                weights if region is None or is_empty else weights * region(block),
+                self.size,
+                seed,
+            )
+            for seed, region in self.tickets
+        ]
+
+    def _weights(self, block: Block) -> Array:
+        allowed = block.valid()
+        if self.has_mask:
+            allowed &= is_true(block.layers[-2 if self.has_bias else -1])
+        if self.exclude is not None:
+            rows = self.exclude[0] - block.rows.start
+            columns = self.exclude[1] - block.columns.start
+            height, width = allowed.shape
+            inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+            allowed[rows[inside], columns[inside]] = False
+        areas = cell_areas(block.grid, block.rows, block.columns) if block.grid.crs else 1.0
+        weights = np.where(allowed, areas, 0.0)
+        if self.has_bias:
+            weights *= np.where(allowed, block.layers[-1], 0)
+            if (weights < 0).any():
+                raise ValueError(
+                    "The bias layer has negative values. It must hold relative effort."
+                )
+        return weights
+
+    def merge(self, parts: list[list[Picked]]) -> list[Picked]:
+        return [keep_earliest(list(same), self.size) for same in zip(*parts, strict=True)]
+
+    def winners(self, stack: Stack, drawn: list[Picked]) -> list[Cells]:
+        """The cells of each draw, with the values of the layers other than mask and bias."""
+        if not len(drawn[0][0]):
+            raise empty_area(has_mask=self.has_mask or self.has_bias)
+        names = stack.names[: len(stack.names) - sum([self.has_mask, self.has_bias])]
+        return [
+            Cells(rows, columns, dict(zip(names, values, strict=False)))
+            for _, rows, columns, *values in drawn
+        ]
+
+
 def draw_cells(
     stack: Stack,
     size: int,
@@ -83,14 +149,34 @@ def draw_cells(
     exclude: tuple[Array, Array] | None = None,
 ) -> list[Cells]:
     """For each seed, up to ``size`` valid cells in proportion to area times bias; in one pass."""
-    names = stack.names
     for what, layer in ("mask", mask), ("bias", bias):
         stack = stack if layer is None else stack.with_layer(what, layer)
-    job = partial(_draw_block, size, tuple(seeds), mask is not None, bias is not None, exclude)
-    drawn = reduce_blocks(stack.flat("Drawing cells"), job, partial(_merge, size), "draw")
-    if not len(drawn[0][0]):
-        raise empty_area(has_mask=mask is not None or bias is not None)
-    return [Cells(r, c, dict(zip(names, values, strict=False))) for _, r, c, *values in drawn]
+    tickets = tuple((seed, None) for seed in seeds)
+    lottery = Lottery(size, tickets, mask is not None, bias is not None, exclude)
+    drawn = reduce_blocks(stack.flat("Drawing cells"), lottery, lottery.merge, "draw")
+    return lottery.winners(stack, drawn)
+
+
+def sample_and_draw(
+    stack: Stack, rows: Array, columns: Array, lottery: Lottery
+) -> tuple[dict[Hashable, Array], list[Cells]]:
+    """``values_at`` the cells, and the lottery's draws, from one read of each chunk."""
+    stack = stack.flat("Drawing cells")
+    picker = Picker.of(stack.grid, rows, columns)
+    job = partial(_pick_and_draw, picker, lottery)
+    picked, drawn = reduce_blocks(stack, job, partial(_merge_both, lottery), "sample-and-draw")
+    return picker.values(stack.names, picked), lottery.winners(stack, drawn)
+
+
+def _pick_and_draw(picker: Picker, lottery: Lottery, block: Block) -> tuple[Picked, list[Picked]]:
+    return picker(block), lottery(block)
+
+
+def _merge_both(
+    lottery: Lottery, parts: list[tuple[Picked, list[Picked]]]
+) -> tuple[Picked, list[Picked]]:
+    picked, drawn = zip(*parts, strict=True)
+    return join_picked(list(picked)), lottery.merge(list(drawn))
 
 
 def empty_area(*, has_mask: bool) -> ValueError:
@@ -100,32 +186,3 @@ def empty_area(*, has_mask: bool) -> ValueError:
             "it, and check its CRS and units."
         )
     return ValueError("No cell is left at which all the predictors have a value.")
-
-
-def _draw_block(
-    size: int,
-    seeds: Sequence[int],
-    has_mask: bool,
-    has_bias: bool,
-    exclude: tuple[Array, Array] | None,
-    block: Block,
-) -> list[Picked]:
-    allowed = block.valid()
-    if has_mask:
-        allowed &= is_true(block.layers[-1 - has_bias])
-    if exclude is not None:
-        rows, columns = exclude[0] - block.rows.start, exclude[1] - block.columns.start
-        inside = (rows >= 0) & (rows < len(allowed)) & (columns >= 0) & (columns < allowed.shape[1])
-        allowed[rows[inside], columns[inside]] = False
-    weights = allowed * (
-        cell_areas(block.grid, block.rows, block.columns) if block.grid.crs else 1.0
-    )
-    if has_bias:
-        weights *= np.where(allowed, block.layers[-1], 0)
-        if (weights < 0).any():
-            raise ValueError("The bias layer has negative values. It must hold relative effort.")
-    return [draw(block, weights, size, seed) for seed in seeds]
-
-
-def _merge(size: int, parts: list[list[Picked]]) -> list[Picked]:
-    return [keep_earliest(list(same_seed), size) for same_seed in zip(*parts, strict=True)]

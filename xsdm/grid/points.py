@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, Union
 
 import geopandas as gpd
 import numpy as np
@@ -20,7 +20,7 @@ from xsdm.grid.grid import WGS84, Grid, crs_text, parse_crs, reproject
 from xsdm.scorers.base import Array
 
 _Name = TypeVar("_Name", bound=Hashable)
-Points: TypeAlias = "pd.DataFrame | gpd.GeoSeries | Array | Places"
+Points: TypeAlias = Union[pd.DataFrame, gpd.GeoSeries, Array, "Places"]
 """A GeoDataFrame or GeoSeries, a table with coordinate columns, or an array of x and y."""
 
 

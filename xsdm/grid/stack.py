@@ -59,6 +59,23 @@ def spatial_names(dataset: xr.Dataset, grid: Grid) -> list[Hashable]:
     return [name for name in dataset.data_vars if set(grid.dims) <= set(variables[name].dims)]
 
 
+def layer_names(dataset: xr.Dataset, grid: Grid) -> list[Hashable]:
+    """What can be asked for by name: the layers, and values that hold for the whole grid."""
+    spatial = set(grid.dims)
+    dims = {name: spatial & set(dataset.variables[name].dims) for name in dataset.data_vars}
+    return [name for name, own in dims.items() if own in (spatial, set())]
+
+
+def _constant_layer(value: xr.Variable, grid: Grid, like: xr.Variable) -> xr.Variable:
+    shape = (*value.shape, *grid.shape)
+    cells: Array | da.Array = np.broadcast_to(value.values[..., None, None], shape)
+    if like.chunks is not None:
+        chunks = (*[1] * value.ndim, *(like.chunksizes[dim] for dim in grid.dims))
+        single = da.from_array(value.values[..., None, None], chunks=1)
+        cells = da.broadcast_to(single, shape, chunks)
+    return xr.Variable((*value.dims, *grid.dims), cells, value.attrs)
+
+
 def categorical_names(dataset: xr.Dataset) -> list[Hashable]:
     return [
         name
@@ -85,12 +102,14 @@ class Stack:
         available = spatial_names(raster, grid)
         if not available:
             raise ValueError(f"The Dataset has no variable on {listing(grid.dims)}.")
-        chosen = available if names is None else list(names)
-        chosen = list(dict.fromkeys(chosen))
-        spellings = match_names(chosen, available, "the Dataset")
+        chosen = available if names is None else list(dict.fromkeys(names))
+        spellings = match_names(chosen, layer_names(raster, grid), "the Dataset")
         stack = cls(raster, grid, (), ())
         for name, spelling in zip(chosen, spellings, strict=True):
-            stack = stack._with(name, raster.variables[spelling])
+            variable = raster.variables[spelling]
+            if spelling not in available:
+                variable = _constant_layer(variable, grid, raster.variables[available[0]])
+            stack = stack._with(name, variable)
         return stack
 
     def _with(self, name: Hashable, variable: xr.Variable) -> "Stack":

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from xsdm.io.columns import DATES, columns_named
 from xsdm.scorers.base import Array
 
 _CLOCK = (
@@ -43,6 +44,18 @@ def day_codes(column: pd.Series) -> Array:
     position, days = _days(column)
     codes, _ = pd.factorize(days.mask(days == ""))
     return np.append(codes, -1)[position]
+
+
+def record_days(table: pd.DataFrame) -> Array:
+    """Each record's day, from the usual columns. Only year-month-day is beyond doubt."""
+    found = np.full(len(table), np.datetime64("NaT", "D"))
+    for column in columns_named(table, DATES):
+        position, texts = _days(column)
+        days = pd.to_datetime(texts, format="%Y-%m-%d", errors="coerce").to_numpy("datetime64[D]")
+        found = np.where(
+            np.isnat(found), np.append(days, np.datetime64("NaT", "D"))[position], found
+        )
+    return found
 
 
 def _days(column: pd.Series) -> tuple[Array, pd.Series]:

@@ -16,6 +16,7 @@ from xsdm.common.schema import as_names
 from xsdm.grid.crs import crs_text, in_axis_units
 from xsdm.grid.decoding import NETCDF_SUFFIXES
 from xsdm.grid.grid import Grid, Raster
+from xsdm.grid.stack import categorical_names
 from xsdm.io.labelled import dataset_layers, labelled_layers
 from xsdm.io.layers import Chunks, Layer, natural_order
 from xsdm.io.locations import Location, PathLike, StorageOptions
@@ -99,7 +100,10 @@ def open_predictors(
         layers = {name: layer.build(codes.get(name)) for name, layer in found.items()}
     else:
         layers = {name: layer.build(nodata) for name, layer in found.items()}
-    for name in _categorical_names(categorical, found):
+    classes = _categorical_names(categorical, found)
+    if isinstance(like, xr.Dataset):  # A scenario's soil is classes if today's is.
+        classes += [name for name in layers if name in categorical_names(like)]
+    for name in classes:
         layers[name] = layers[name].assign_attrs(categorical=1)
     if crs is not None:
         layers = _with_crs(layers, crs)

@@ -10,12 +10,12 @@ from xsdm.io import columns
 from xsdm.io.columns import columns_named
 from xsdm.scorers.base import Array
 
-_ABSENT = {
+ABSENT = {
     *("absent", "absence", "absente", "ausente", "ausencia", "undetected", "nondetection"),
     *("notdetected", "notfound", "notpresent", "notobserved", "notseen"),
 }
-_PRESENT = {"present", "presence", "presente", "presencia", "detected"}
-_NO = {"0", "false", "f", "no", "n"}
+PRESENT = {"present", "presence", "presente", "presencia", "detected"}
+NO = {"0", "false", "f", "no", "n"}
 YES = {"1", "true", "t", "yes", "y"}
 _FOSSIL = {"fossilspecimen", "fossil"}
 _LIVING_COLLECTION = {"livingspecimen", "living", "germplasm"}
@@ -23,7 +23,7 @@ _KEPT_BY_PEOPLE = {"captive", "cultivated", "managed", "captivecultivated", "cap
 _MOST_FLAG_VALUES = 4
 
 
-def _word(value: object) -> str:
+def plain_word(value: object) -> str:
     text = str(value).strip()
     if text.startswith("http"):  # A term of a vocabulary, given by its address.
         return plain_name(text.rsplit("/", 1)[-1])
@@ -38,7 +38,7 @@ def says(table: pd.DataFrame, names: Iterable[str], words: set[str]) -> Array:
     found = np.zeros(len(table), bool)
     for column in columns_named(table, names):
         position, distinct = pd.factorize(column)
-        matches = [_word(value) in words for value in distinct]
+        matches = [plain_word(value) in words for value in distinct]
         # A missing value has the position -1.
         found |= np.array([*matches, False])[position]
     return found
@@ -55,12 +55,12 @@ def marked_absent(table: pd.DataFrame | pd.Series | Array) -> Array:
     ]
     flags += columns.PRESENCE
     worded = columns.PRESENCE + columns.PRESENCE_OR_MEASUREMENT + columns.STATUS
-    absent = says(table, worded, _ABSENT)
-    absent |= says(table, flags, _NO | {"a"})
-    absent |= says(table, columns.ABSENCE, YES | _ABSENT)
+    absent = says(table, worded, ABSENT)
+    absent |= says(table, flags, NO | {"a"})
+    absent |= says(table, columns.ABSENCE, YES | ABSENT)
     none_counted = says(table, columns.COUNTS, {"0"})
     if none_counted.any():
-        present = says(table, worded, _PRESENT) | says(table, flags, YES | {"p"})
+        present = says(table, worded, PRESENT) | says(table, flags, YES | {"p"})
         absent |= none_counted & ~present
     return absent
 

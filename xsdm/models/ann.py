@@ -10,14 +10,19 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from xsdm.common.messages import check_positive
-from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.rows import Rows
+from xsdm.models.base import Draws, Estimator
+from xsdm.models.encoding import (
+    spread_out,
+)
+from xsdm.models.fitted import Fitted
+from xsdm.models.sampling import tuning_folds
 from xsdm.models.solvers.logistic import logistic_loss
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.table import Sites
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -42,16 +47,16 @@ class ANN(Estimator):
     def tuned_settings(self) -> dict[str, Any]:
         return {"size": self.size_, "decay": self.decay_}
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
-        X, spread, _ = rows.spread_out()
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
+        X, spread, _ = spread_out(sites)
         pairs = list(product(np.atleast_1d(self.size).tolist(), np.atleast_1d(self.decay).tolist()))
         for size, decay in pairs:
             check_positive("size", size)
             check_positive("decay", decay)
-        folds = rows.folds(self.n_folds, seed) if len(pairs) > 1 else []
+        folds = tuning_folds(sites, self.n_folds, seed) if len(pairs) > 1 else []
 
         def fit(which: Any, pair: tuple[int, float]) -> tuple[Array, Array]:
-            return _train(X[which], rows[which], *pair, self.n_steps, seed)
+            return _train(X[which], sites[which], *pair, self.n_steps, seed)
 
         def held_out_loss(pair: tuple[int, float]) -> float:
             links = (
@@ -59,14 +64,12 @@ class ANN(Estimator):
                 for train, test in folds
             )
             return sum(
-                logistic_loss(link, rows.y[test], rows.weights[test]) for link, test in links
+                logistic_loss(link, sites.y[test], sites.weight[test]) for link, test in links
             )
 
         self.size_, self.decay_ = min(pairs, key=held_out_loss)
         self.hidden_weights_, self.output_weights_ = fit(slice(None), (self.size_, self.decay_))
-        return Lowered.linked(
-            "logistic", spread, _lower(self.hidden_weights_, self.output_weights_)
-        )
+        return Fitted.linked("logistic", spread, _lower(self.hidden_weights_, self.output_weights_))
 
 
 def _lower(hidden: Array, output: Array) -> Scorer:
@@ -79,7 +82,7 @@ def _lower(hidden: Array, output: Array) -> Scorer:
 
 
 def _train(
-    X: Array, rows: Rows, size: int, decay: float, steps: int, seed: int
+    X: Array, sites: Sites, size: int, decay: float, steps: int, seed: int
 ) -> tuple[Array, Array]:
     inputs = np.vstack([X.T, np.ones(len(X))])
     split = size * len(inputs)
@@ -89,11 +92,11 @@ def _train(
     def loss_and_gradient(weights: Array) -> tuple[float, Array]:
         units = 0.5 + 0.5 * np.tanh(0.5 * weights[:split].reshape(size, -1) @ inputs)
         link = weights[split:-1] @ units + weights[-1]
-        error = rows.weights * (expit(link) - rows.y)
+        error = sites.weight * (expit(link) - sites.y)
         backward = weights[split:-1, None] * ((units * (1 - units) * error) @ inputs.T)
         gradient = np.concatenate([backward.ravel(), units @ error, [error.sum()]])
         return logistic_loss(
-            link, rows.y, rows.weights
+            link, sites.y, sites.weight
         ) + penalty @ weights**2, gradient + 2 * penalty * weights
 
     start = np.random.default_rng(seed).uniform(-0.5, 0.5, len(penalty))

@@ -6,13 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from xsdm.common.messages import check_positive, require
-from xsdm.models.base import Draws, Estimator, Lowered
+from xsdm.models.base import Draws, Estimator
+from xsdm.models.encoding import (
+    ordered_by_response,
+)
+from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import stochtree_forest
-from xsdm.models.rows import Rows
+from xsdm.models.sampling import resampled
 from xsdm.scorers import compose
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array
 from xsdm.scorers.forest import Forest
+from xsdm.sites.table import Sites
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -36,16 +41,14 @@ class BART(Estimator):
     draws: ClassVar = Draws(replicates=4, at_least=1)
     max_rows: ClassVar = 4000
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_positive("n_trees", self.n_trees)
         check_positive("n_draws", self.n_draws)
-        X, ordering = rows.ordered_by_response()
-        chosen = rows.resampled(seed)
-        forest = lower_bart(self.sample(X[chosen], rows.y[chosen], seed))
+        X, ordering = ordered_by_response(sites)
+        chosen = resampled(sites, seed)
+        forest = lower_bart(self.sample(X[chosen], sites.y[chosen], seed))
         mean = Affine.row(np.full(self.n_draws, 1 / self.n_draws))
-        return Lowered(
-            compose.chain(ordering, forest, mean), compose.chain(ordering, compose.Draws(forest))
-        )
+        return Fitted(compose.Draws(forest), compose.chain(forest, mean)).behind(ordering)
 
     def sample(self, X: Array, y: Array, seed: int) -> Any:
         """Run stochtree. Its model cannot be pickled, so the estimator keeps only the trees."""

@@ -16,34 +16,19 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from xsdm.common.messages import listing, warn
+from xsdm.common.messages import CannotFitError, listing, warn
 from xsdm.common.parallel import one_blas_thread
 from xsdm.common.schema import Schema
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.grid.blockwise import score_columns
-from xsdm.models.rows import Rows, replacing
+from xsdm.models.encoding import with_numbered_classes
+from xsdm.models.fitted import Fitted
+from xsdm.models.labels import means_presence
+from xsdm.models.sampling import at_most
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import chain
-from xsdm.scorers.curves import Curve
-from xsdm.scorers.links import Link
 from xsdm.scorers.tiles import is_valid, score_rows
-
-_MOST_CLASSES = 1000
-
-
-class CannotFitError(ValueError):
-    """These data give no model: too few of them, or nothing in them to learn."""
-
-
-class Lowered(NamedTuple):
-    """A fitted algorithm as scorers of the coded predictors."""
-
-    raw: Scorer
-    probability: Scorer
-
-    @classmethod
-    def linked(cls, link: str, *steps: Scorer | None) -> "Lowered":
-        return cls(chain(*steps), chain(*steps, Link(link)))
+from xsdm.sites.table import Sites
 
 
 class Draws(NamedTuple):
@@ -75,16 +60,18 @@ class Estimator(ClassifierMixin, BaseEstimator):
     max_rows: ClassVar[int | None] = None
     """More rows than this are sampled, with a note."""
     needs_background: ClassVar[bool] = True
+    gives_probabilities: ClassVar[bool] = True
+    """Whether, fitted to a survey, it predicts the chance of presence."""
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         raise NotImplementedError
 
     @property
     def keeps_incomplete_rows(self) -> bool:
         return False
 
-    def for_absences(self) -> dict[str, Any]:
-        """The settings to change when the zeros are true absences."""
+    def for_unbalanced(self) -> dict[str, Any]:
+        """The settings to change when the zeros keep their own weight, as true absences do."""
         return {}
 
     def tuned_settings(self) -> dict[str, Any]:
@@ -110,51 +97,63 @@ class Estimator(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"Only binary classification is supported, but y has {listing(classes)}."
             )
+        if len(classes) == 2 and means_presence(*classes):
+            raise ValueError(
+                f"Of the labels {listing(classes)}, presence sorts first, and scikit-learn takes "
+                "the last for it. Fit with 1 at presences and 0 elsewhere."
+            )
         if len(classes) == 1 and not self.needs_background and classes[0] == 1:
             classes = np.array([0, 1])
-        named = Schema(tuple(table.columns)).with_categorical(self.categorical).categorical
-        schema = Schema.of(table, named)
-        self.learn(schema, schema.matrix(table), labels == classes[-1], weights)
+        self.learn(self._as_sites(table, labels == classes[-1], weights))
         self.classes_ = classes
         for note in self.notes_:
             warn(note)
         return self
 
-    def learn(self, schema: Schema, X: Array, y: Array, weights: Array) -> Self:
-        """Fit to checked arrays, leaving any remarks in ``notes_`` without warning."""
-        self.schema_, self.classes_, self.notes_ = schema, np.array([0, 1]), list[str]()
+    def learn(self, sites: Sites) -> Self:
+        """Fit to sites whose classes are numbered, with remarks in ``notes_`` and no warning."""
+        schema = sites.schema
+        self.schema_ = schema
+        self.classes_ = np.array([0, 1])
+        self.notes_: list[str] = []
         self.n_features_in_ = len(schema.names)
         if all(isinstance(name, str) for name in schema.names):
             self.feature_names_in_ = np.array(schema.names, object)
-        X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-        if not y.any() or (y.all() and self.needs_background):
+        if not sites.y.any() or (sites.y.all() and self.needs_background):
             raise CannotFitError(
                 "The data hold only one class: presences and zeros are both needed."
             )
-        if not (valid := is_valid(X)).all():
-            if not self.keeps_incomplete_rows:
-                names = np.array(schema.names, object)[~valid.all(axis=0)]
-                raise ValueError(f"Predictor {listing(names)} has NaN or inf. Drop those rows.")
-            X[~valid] = np.nan
-        levels, recode = code_categories(schema, X, has_zeros=not y.all())
-        rows, seed = Rows(X, y, weights, levels), as_seed(self.random_state)
-        if self.max_rows is not None and len(rows) > self.max_rows:
+        seed = as_seed(self.random_state)
+        if self.max_rows is not None and len(sites) > self.max_rows:
             self.notes_.append(
                 f"{type(self).__name__} learns from a random {self.max_rows:,} of its rows, "
                 "weighted to keep their prevalence."
             )
-            rows = rows.at_most(self.max_rows, np.random.default_rng(seed))
+            sites = at_most(sites, self.max_rows, np.random.default_rng(seed))
         with one_blas_thread:
-            lowered = self._learn(rows, seed)
-        self.raw_scorer_, self.scorer_ = (chain(recode, scorer) for scorer in lowered)
-        probe = rows.X[:: max(len(rows) // 500, 1)]
-        scores = score_rows(lowered.probability, np.vstack([probe, rows.X[rows.y][:100]]))
-        self.learned_ = bool(y.all() or np.ptp(scores[np.isfinite(scores)]) > 1e-12)
+            self.fitted_ = self._learn(sites, seed)
+        self.scorer_ = chain(sites.coding, self.fitted_.scorer)
+        self.raw_scorer_ = chain(sites.coding, self.fitted_.link_scorer)
+        probe = np.vstack([sites.X[:: max(len(sites) // 500, 1)], sites.X[sites.y][:100]])
+        scores = score_rows(self.fitted_.scorer, probe)
+        self.learned_ = bool(sites.y.all() or np.ptp(scores[np.isfinite(scores)]) > 1e-12)
         if not self.learned_:
             self.notes_.append(
                 f"{type(self).__name__} learned nothing: it predicts one value everywhere."
             )
         return self
+
+    def _as_sites(self, table: pd.DataFrame, y: Array, weights: Array) -> Sites:
+        named = Schema(tuple(table.columns)).with_categorical(self.categorical).categorical
+        schema = Schema.of(table, named)
+        sites = Sites.of(schema, schema.matrix(table), response=y, weight=weights)[weights > 0]
+        valid = is_valid(sites.X)
+        if not valid.all():
+            if not self.keeps_incomplete_rows:
+                names = np.array(schema.names, object)[~valid.all(axis=0)]
+                raise ValueError(f"Predictor {listing(names)} has NaN or inf. Drop those rows.")
+            sites.X[~valid] = np.nan
+        return with_numbered_classes(sites)
 
     def _as_table(self, X: Any, *, reset: bool) -> pd.DataFrame:
         by_name = reset or hasattr(self, "feature_names_in_")
@@ -195,23 +194,3 @@ class Estimator(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         tags.target_tags.required = self.needs_background
         return tags
-
-
-def code_categories(schema: Schema, X: Array, *, has_zeros: bool) -> tuple[Array, Scorer | None]:
-    """Renumber the classes in place; return their counts, and a scorer that does the same."""
-    levels, curves = np.zeros(X.shape[1], np.intp), []
-    for column in np.flatnonzero(schema.is_categorical).tolist():
-        known = ~np.isnan(X[:, column])
-        classes, X[known, column], counts = np.unique(
-            X[known, column], return_inverse=True, return_counts=True
-        )
-        if not 0 < len(classes) <= _MOST_CLASSES:
-            raise ValueError(
-                f"Categorical predictor {schema.names[column]!r} has {len(classes):,} classes; the "
-                f"limit is {_MOST_CLASSES:,}. Was it resampled as if it were a number?"
-            )
-        # From presences alone, an unseen class is one where the species was not found.
-        unseen = counts.argmax() if has_zeros else len(classes)
-        levels[column] = len(classes) + (not has_zeros)
-        curves.append(Curve.at_points(column, classes, np.arange(len(classes)), unseen))
-    return levels, replacing(curves)

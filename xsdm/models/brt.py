@@ -11,11 +11,13 @@ from scipy.special import expit
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
 from xsdm.evaluation.metrics import deviance, null_deviance
-from xsdm.models.base import Draws, Estimator, Lowered
+from xsdm.models.base import Draws, Estimator
+from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import lightgbm_forest
-from xsdm.models.rows import Rows
+from xsdm.models.sampling import tuning_folds
 from xsdm.models.stepwise import fold_statistics, has_converged
 from xsdm.scorers.base import Array
+from xsdm.sites.table import Sites
 
 _AUTO_RATE, _AUTO_STEP, _STEP = 0.025, 15, 50
 
@@ -84,7 +86,7 @@ class BRT(Estimator):
         chosen = "n_trees", "learning_rate", "bag_fraction"
         return {name: getattr(self, f"{name}_") for name in chosen}
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_choice("value of missing", self.missing, ("drop", "learn"))
         rate = _AUTO_RATE if self.learning_rate == "auto" else float(self.learning_rate)
         bags = np.atleast_1d(self.bag_fraction).tolist()
@@ -95,46 +97,46 @@ class BRT(Estimator):
                 "learning_rate and bag_fraction must be in (0, 1], and n_folds at least 2."
             )
         self.learning_rate_, self.bag_fraction_, self.n_trees_ = rate, bags[0], self.n_trees or 100
-        folds = [] if self.n_trees else rows.folds(self.n_folds, seed)
+        folds = [] if self.n_trees else tuning_folds(sites, self.n_folds, seed)
         if not self.n_trees and len(folds) < self.n_folds:
             self.notes_.append(
                 f"BRT had too few rows for {self.n_folds} folds and chose its trees on fewer."
             )
-        if self.min_leaf is None and len(rows) * min(bags) < 20:
+        if self.min_leaf is None and len(sites) * min(bags) < 20:
             self.notes_.append("BRT allowed smaller leaves than usual, to learn from so few rows.")
         if folds:
-            searches = (self._search(rows, folds, rate, bag, seed) for bag in bags)
-            self._adopt(min(searches, key=lambda s: s.curve.mean(axis=1).min()), rows)
-        self.booster_ = self._booster(rows, self.learning_rate_, self.bag_fraction_, seed)
+            searches = (self._search(sites, folds, rate, bag, seed) for bag in bags)
+            self._adopt(min(searches, key=lambda s: s.curve.mean(axis=1).min()), sites)
+        self.booster_ = self._booster(sites, self.learning_rate_, self.bag_fraction_, seed)
         for _ in range(self.n_trees_):
             self.booster_.update()
         self.booster_.free_dataset()
         gain = self.booster_.feature_importance("gain")
         self.contributions_ = pd.Series(100 * gain / (gain.sum() or 1), self.schema_.names)
-        return Lowered.linked("logistic", lightgbm_forest(self.booster_.model_to_string()))
+        return Fitted.linked("logistic", lightgbm_forest(self.booster_.model_to_string()))
 
-    def _adopt(self, search: _Search, rows: Rows) -> None:
+    def _adopt(self, search: _Search, sites: Sites) -> None:
         self.learning_rate_, self.bag_fraction_, self.n_trees_ = (
             search.rate,
             search.bag,
             search.best_trees,
         )
         self.cv_curve_ = search.curve
-        self.cv_folds_ = fold_statistics(rows.y, rows.weights, search.folds, search.held_out_link)
+        self.cv_folds_ = fold_statistics(sites.y, sites.weight, search.folds, search.held_out_link)
         self.cv_summary_ = pd.DataFrame({"mean": self.cv_folds_.mean(), "se": self.cv_folds_.sem()})
         if self.n_trees_ >= self.max_trees:
             self.notes_.append(
                 "BRT was still improving at max_trees. Raise it, or the learning rate."
             )
 
-    def _booster(self, rows: Rows, rate: float, bag: float, seed: int) -> Any:
+    def _booster(self, sites: Sites, rate: float, bag: float, seed: int) -> Any:
         lightgbm = _import_lightgbm()
-        leaf = self.min_leaf or int(np.clip(len(rows) * bag / 8, 1, 10))
+        leaf = self.min_leaf or int(np.clip(len(sites) * bag / 8, 1, 10))
         settings = {
             "objective": "binary",
             "learning_rate": rate,
             "num_leaves": self.tree_complexity + 1,
-            "bagging_fraction": max(bag, min(4 / len(rows), 1)),
+            "bagging_fraction": max(bag, min(4 / len(sites), 1)),
             "bagging_freq": 1,
             "min_data_in_leaf": leaf,
             "min_data_in_bin": 1,
@@ -150,20 +152,20 @@ class BRT(Estimator):
             "seed": seed,
             "verbose": -1,
         }
-        weights = rows.with_unit_weights().weights
+        weights = sites.with_unit_weights().weight
         data = lightgbm.Dataset(
-            rows.X, rows.y, weight=weights, categorical_feature=rows.categories, params=settings
+            sites.X, sites.y, weight=weights, categorical_feature=sites.categories, params=settings
         )
         return lightgbm.Booster(settings, data)
 
     def _search(
-        self, rows: Rows, folds: list[tuple[Array, Array]], rate: float, bag: float, seed: int
+        self, sites: Sites, folds: list[tuple[Array, Array]], rate: float, bag: float, seed: int
     ) -> _Search:
         step = min(_AUTO_STEP if self.learning_rate == "auto" else _STEP, self.max_trees)
         boosters = [
-            self._booster(rows[train], rate, bag, seed + k) for k, (train, _) in enumerate(folds)
+            self._booster(sites[train], rate, bag, seed + k) for k, (train, _) in enumerate(folds)
         ]
-        tests = [rows[test] for _, test in folds]
+        tests = [sites[test] for _, test in folds]
         links = [np.zeros(len(test)) for test in tests]
 
         def grow(fold: int) -> float:
@@ -176,18 +178,18 @@ class BRT(Estimator):
             if booster.current_iteration() > start:
                 more = booster.predict(test.X, start, raw_score=True, num_threads=1)
                 links[fold] = links[fold] + more
-            return deviance(test.y, expit(links[fold]), test.weights)
+            return deviance(test.y, expit(links[fold]), test.weight)
 
-        null = null_deviance(rows.y, rows.weights)
-        curve, losses, held_out = [], list[float](), np.empty(len(rows))
+        null = null_deviance(sites.y, sites.weight)
+        curve, losses, held_out = [], list[float](), np.empty(len(sites))
         while not has_converged(losses, null) and (len(losses) + 1) * step <= self.max_trees:
             curve.append(map_threads(grow, range(len(folds))))
             losses.append(float(np.mean(curve[-1])))
             if np.argmin(losses) == len(losses) - 1:
                 held_out[np.concatenate([test for _, test in folds])] = np.concatenate(links)
         if self.learning_rate == "auto" and rate == _AUTO_RATE and np.argmin(losses) < 2:
-            return self._search(rows, folds, rate / 10, bag, seed)
-        labels = np.empty(len(rows), np.intp)
+            return self._search(sites, folds, rate / 10, bag, seed)
+        labels = np.empty(len(sites), np.intp)
         for fold, (_, test) in enumerate(folds):
             labels[test] = fold
         trees = pd.Index(step * np.arange(1, len(curve) + 1), name="trees")

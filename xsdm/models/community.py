@@ -1,30 +1,44 @@
 """A network that learns its features from all the species of a target group at once."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.optimize import minimize
 
-from xsdm.common.parallel import one_blas_thread
-from xsdm.models.rows import Rows
+from xsdm.models.base import Estimator
+from xsdm.models.encoding import spread_out
+from xsdm.models.fitted import Fitted
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
+from xsdm.sites.table import Sites
 
-_UNITS, _DECAY, _STEPS = 32, 5.0, 100
-_ROWS_PER_SPECIES, _MOST_SPECIES = 400, 60
+_UNITS = 32
+_DECAY = 5.0
+_STEPS = 100
+_ROWS_PER_SPECIES = 400
+_MOST_SPECIES = 60
 
 
-def fit_community(rows: Rows, species: Array, seed: int) -> Scorer:
-    """Learn which species a record is of, and score the odds of the one whose rows have ``y``.
+@dataclass(kw_only=True, repr=False, eq=False)
+class CommunityNetwork(Estimator):
+    """Learns which species a record is of, and scores the odds of the one with the presences.
 
     The hidden layer serves every species, so a rare one borrows the gradients that matter to
-    the rest (as in DeepMaxent, Ryckewaert et al. 2024).
+    the rest (as in DeepMaxent, Ryckewaert et al. 2024). It needs a target group as background.
     """
+
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
+        return Fitted.linked("odds_against", _odds_against(sites, seed))
+
+
+def _odds_against(sites: Sites, seed: int) -> Scorer:
     rng = np.random.default_rng(seed)
-    X, spread, _ = rows.spread_out()
-    _, label, counts = np.unique(species[~rows.y], return_inverse=True, return_counts=True)
-    labels = np.zeros(len(rows), np.intp)
-    labels[~rows.y] = 1 + np.minimum(np.argsort(np.argsort(-counts)), _MOST_SPECIES)[label]
+    X, spread, _ = spread_out(sites)
+    _, label, counts = np.unique(sites.species[~sites.y], return_inverse=True, return_counts=True)
+    labels = np.zeros(len(sites), np.intp)
+    labels[~sites.y] = 1 + np.minimum(np.argsort(np.argsort(-counts)), _MOST_SPECIES)[label]
     counts = np.bincount(labels)
     kept = np.concatenate(
         [
@@ -33,8 +47,9 @@ def fit_community(rows: Rows, species: Array, seed: int) -> Scorer:
         ]
     )
     weights = np.maximum(counts / _ROWS_PER_SPECIES, 1)[labels[kept]]
-    with one_blas_thread:
-        hidden, output = _train(X[kept], labels[kept], weights / weights.mean(), rng)
+    # A site's own weight counts within its species.
+    weights *= (sites.weight * (counts / np.bincount(labels, sites.weight))[labels])[kept]
+    hidden, output = _train(X[kept], labels[kept], weights / weights.mean(), rng)
     rivals = output[1:] - output[0]
     return chain(
         spread,
@@ -44,7 +59,6 @@ def fit_community(rows: Rows, species: Array, seed: int) -> Scorer:
         Affine(2 * rivals[:, :-1], rivals[:, -1] - rivals[:, :-1].sum(axis=1)),
         Link("exp"),
         Affine.row(np.full(len(rivals), counts[0] / counts[1:].sum())),
-        Link("odds_against"),
     )
 
 

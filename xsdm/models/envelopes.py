@@ -5,15 +5,19 @@ from typing import ClassVar
 
 import numpy as np
 
-from xsdm.common.messages import check_choice
-from xsdm.models.base import CannotFitError, Estimator, Lowered
-from xsdm.models.rows import Rows, category_table
+from xsdm.common.messages import CannotFitError, check_choice
+from xsdm.models.base import Estimator
+from xsdm.models.encoding import (
+    category_table,
+)
+from xsdm.models.fitted import Fitted
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array
 from xsdm.scorers.compose import chain, total
 from xsdm.scorers.curves import Curve, Curves
 from xsdm.scorers.links import ChiSquareTail
 from xsdm.scorers.nearest import Nearest
+from xsdm.sites.table import Sites
 
 _ONE_MINUS = Affine.row(np.array([-1.0]), 1.0)
 
@@ -21,32 +25,33 @@ _ONE_MINUS = Affine.row(np.array([-1.0]), 1.0)
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Envelope(Estimator):
     needs_background: ClassVar = False
+    gives_probabilities: ClassVar = False
 
-    def _enclose(self, presences: Rows) -> Lowered:
+    def _enclose(self, presences: Sites) -> Fitted:
         raise NotImplementedError
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
-        presences = rows[rows.y]
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
+        presences = sites[sites.y]
         occupied = [
-            category_table(k, np.isin(np.arange(rows.levels[k]), presences.X[:, k]))
-            for k in rows.categories
+            category_table(k, np.isin(np.arange(sites.levels[k]), presences.X[:, k]))
+            for k in sites.categories
         ]
         if not occupied:
             return self._enclose(presences)
         allowed = Curves.of(occupied, "min")
-        if not rows.numeric:
-            return Lowered(allowed, allowed)
-        raw, probability = self._enclose(presences)
-        return Lowered(raw, total([probability, allowed], "product"))
+        if not sites.numeric:
+            return Fitted(allowed, allowed)
+        envelope = self._enclose(presences)
+        return Fitted(total([envelope.scorer, allowed], "product"), envelope.link_scorer)
 
 
-def _distinct(presences: Rows, column: int) -> tuple[Array, Array]:
+def _distinct(presences: Sites, column: int) -> tuple[Array, Array]:
     """A column's sorted values, and the share of the presences at each."""
     values, position = np.unique(presences.X[:, column], return_inverse=True)
-    return values, np.bincount(position, presences.weights) / presences.weights.sum()
+    return values, np.bincount(position, presences.weight) / presences.weight.sum()
 
 
-def _ranges(presences: Rows) -> Array:
+def _ranges(presences: Sites) -> Array:
     """A predictor that is constant among the presences counts any difference at face value."""
     spans = np.ptp(presences.X, axis=0)
     return np.where(spans > 0, spans, 1.0)
@@ -64,7 +69,7 @@ class Bioclim(_Envelope):
 
     tails: str = "both"
 
-    def _enclose(self, presences: Rows) -> Lowered:
+    def _enclose(self, presences: Sites) -> Fitted:
         check_choice("value of tails", self.tails, ("both", "low", "high"))
 
         def score(rank: Array) -> Array:
@@ -79,7 +84,7 @@ class Bioclim(_Envelope):
                 Curve.at_points(column, values, score(below[:-1] + shares / 2), score(below))
             )
         scorer = Curves.of(curves, "min")
-        return Lowered(scorer, scorer)
+        return Fitted(scorer, scorer)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -96,13 +101,13 @@ class Domain(_Envelope):
 
     variant: str = "carpenter"
 
-    def _enclose(self, presences: Rows) -> Lowered:
+    def _enclose(self, presences: Sites) -> Fitted:
         check_choice("variant", self.variant, ("carpenter", "dismo"))
         numeric, ranges = presences.numeric, _ranges(presences)
         if self.variant == "carpenter":
             weights = np.diag(1 / ranges)[numeric] / len(numeric)
             nearest = Nearest(presences.X @ weights.T, squared=False)
-            return Lowered.linked(
+            return Fitted.linked(
                 "clip", Affine(weights, np.zeros(len(numeric))), nearest, _ONE_MINUS
             )
         curves = []
@@ -116,7 +121,7 @@ class Domain(_Envelope):
             knots = np.r_[values[0] - margins[0], values, values[-1] + margins[1]]
             knots, first = np.unique(knots, return_index=True)
             curves.append(Curve.through(column, knots, np.r_[0, 1 - distance, 0][first]))
-        return Lowered.linked("clip", Curves.of(curves, "min"))
+        return Fitted.linked("clip", Curves.of(curves, "min"))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -134,14 +139,14 @@ class Mahalanobis(_Envelope):
 
     variant: str = "centroid"
 
-    def _enclose(self, presences: Rows) -> Lowered:
+    def _enclose(self, presences: Sites) -> Fitted:
         check_choice("variant", self.variant, ("centroid", "nearest"))
         varied = [k for k in presences.numeric if np.ptp(presences.X[:, k])]
         if not varied:
             raise CannotFitError("Mahalanobis needs more than one sample of presences that differ.")
         scaling = np.diag(1 / _ranges(presences))[varied]
         scaled = presences.X @ scaling.T
-        covariance = np.atleast_2d(np.cov(scaled.T, aweights=presences.weights))
+        covariance = np.atleast_2d(np.cov(scaled.T, aweights=presences.weight))
         variances, axes = np.linalg.eigh(covariance)
         spanned = variances > 1e-10 * variances[-1]
         if spanned.sum() < len(presences.numeric):
@@ -150,8 +155,8 @@ class Mahalanobis(_Envelope):
                 "dimensions of the predictors; Mahalanobis ignores the others."
             )
         weights = (axes[:, spanned] / np.sqrt(variances[spanned])).T @ scaling
-        centre = np.average(presences.X, axis=0, weights=presences.weights)
+        centre = np.average(presences.X, axis=0, weights=presences.weight)
         points = presences.X if self.variant == "nearest" else centre[None]
         nearest = Nearest((points - centre) @ weights.T, squared=True)
         raw = chain(Affine(weights, -weights @ centre), nearest, _ONE_MINUS)
-        return Lowered(raw, chain(raw, ChiSquareTail(len(weights))))
+        return Fitted.linked(ChiSquareTail(len(weights)), raw)

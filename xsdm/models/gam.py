@@ -8,14 +8,18 @@ import pandas as pd
 from scipy import linalg
 from scipy.interpolate import CubicSpline
 
-from xsdm.models.base import Estimator, Lowered
+from xsdm.models.base import Estimator
+from xsdm.models.encoding import (
+    category_table,
+)
+from xsdm.models.fitted import Fitted
 from xsdm.models.glm import indicators
-from xsdm.models.rows import Rows, category_table
 from xsdm.models.solvers.logistic import cholesky, fit_logistic
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array
 from xsdm.scorers.compose import total
 from xsdm.scorers.curves import Curve, Curves
+from xsdm.sites.table import Sites
 
 _PENALTY_RANGE = 1e-2, 1e6
 
@@ -76,36 +80,38 @@ class GAM(Estimator):
 
     max_rows: ClassVar = 50_000
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         if self.n_knots < 3:
             raise ValueError(f"n_knots must be at least 3, got {self.n_knots!r}.")
-        varied = [k for k in rows.numeric if np.ptp(rows.X[:, k])]
-        smooths = {k: _Smooth.of(rows.X[:, k], self.n_knots) for k in varied}
+        varied = [k for k in sites.numeric if np.ptp(sites.X[:, k])]
+        smooths = {k: _Smooth.of(sites.X[:, k], self.n_knots) for k in varied}
         blocks = {k: smooth.columns for k, smooth in smooths.items()}
-        blocks |= {k: indicators(rows, k) for k in rows.categories}
+        blocks |= {k: indicators(sites, k) for k in sites.categories}
         owner = np.concatenate([[-1], *(np.full(len(block), k) for k, block in blocks.items())])
         is_bend = np.isin(owner, varied) & (owner == np.roll(owner, 1))
         group = np.unique(2 * owner + is_bend, return_inverse=True)[1]
-        columns = np.concatenate([np.ones((1, len(rows))), *blocks.values()])
-        beta, freedom = _fit_by_reml(columns, rows, group, is_bend | (self.select & (owner >= 0)))
+        columns = np.concatenate([np.ones((1, len(sites))), *blocks.values()])
+        beta, freedom = _fit_by_reml(columns, sites, group, is_bend | (self.select & (owner >= 0)))
         self.edf_ = pd.Series(
             {self.schema_.names[k]: freedom[owner == k].sum() for k in sorted(blocks)}
         )
         curves = [smooth.curve(k, beta[owner == k]) for k, smooth in smooths.items()]
-        curves += [category_table(k, beta[owner == k]) for k in rows.categories]
+        curves += [category_table(k, beta[owner == k]) for k in sites.categories]
         intercept = Affine.row(np.zeros(1), beta[0])
-        return Lowered.linked(
+        return Fitted.linked(
             "logistic", total([intercept, Curves.of(curves, "sum")] if curves else [intercept])
         )
 
 
-def _fit_by_reml(columns: Array, rows: Rows, group: Array, is_tuned: Array) -> tuple[Array, Array]:
+def _fit_by_reml(
+    columns: Array, sites: Sites, group: Array, is_tuned: Array
+) -> tuple[Array, Array]:
     """Coefficients, and the effective degrees of freedom of each. A group shares one penalty."""
     penalty = np.where(is_tuned, 1.0, 1e-2)
     beta, before = None, np.zeros(len(columns))
     for round in range(40):
         beta, hessian = fit_logistic(
-            columns, rows.y, rows.weights, penalty, beta, 1 if round else 4
+            columns, sites.y, sites.weight, penalty, beta, 1 if round else 4
         )
         # Between Newton steps, tune on the quadratic approximation, which costs no pass over rows.
         target = hessian @ beta + penalty * beta
@@ -118,4 +124,4 @@ def _fit_by_reml(columns: Array, rows: Rows, group: Array, is_tuned: Array) -> t
         if np.abs(np.bincount(group, freedom - before)).max() < 0.03:
             break
         before = freedom
-    return fit_logistic(columns, rows.y, rows.weights, penalty, beta, 2)[0], freedom
+    return fit_logistic(columns, sites.y, sites.weight, penalty, beta, 2)[0], freedom

@@ -10,13 +10,17 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr, ndtri
 
-from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.rows import Rows
+from xsdm.models.base import Draws, Estimator
+from xsdm.models.encoding import (
+    spread_out,
+)
+from xsdm.models.fitted import Fitted
 from xsdm.models.solvers.logistic import backtrack
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array
 from xsdm.scorers.compose import chain
 from xsdm.scorers.radial import GaussianPosterior, KernelSum
+from xsdm.sites.table import Sites
 
 _PRIOR_LOG_SCALE = np.log(10)
 
@@ -53,30 +57,30 @@ class GaussianProcess(Estimator):
     def tuned_settings(self) -> dict[str, Any]:
         return {"lengthscales": tuple(self.lengthscales_)}
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
-        X, spread, source = rows.spread_out()
-        mean = float(ndtri(rows.prevalence))
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
+        X, spread, source = spread_out(sites)
+        mean = float(ndtri(sites.prevalence))
         if self.lengthscales is None:
-            self.lengthscales_ = _optimise(X, source, rows, mean)
+            self.lengthscales_ = _optimise(X, source, sites, mean)
         else:
-            self.lengthscales_ = np.full(len(rows.levels), self.lengthscales, float)
+            self.lengthscales_ = np.full(len(sites.levels), self.lengthscales, float)
         if not (self.lengthscales_ > 0).all():
             raise ValueError(f"lengthscales must be positive, got {self.lengthscales!r}.")
         scale = np.sqrt(2 * self.lengthscales_)[source]
-        mode = _find_mode(_covariance(X / scale), rows, mean, np.zeros(len(rows)))
+        mode = _find_mode(_covariance(X / scale), sites, mean, np.zeros(len(sites)))
         whitening = linalg.solve_triangular(mode.factor, np.diag(mode.root_curvature), lower=True)
         latent = KernelSum(X / scale, mode.alpha, mean)
-        posterior = GaussianPosterior(latent, Affine(whitening, np.zeros(len(rows))))
+        posterior = GaussianPosterior(latent, Affine(whitening, np.zeros(len(sites))))
         front = chain(spread, Affine.scaling(np.zeros(len(scale)), scale))
-        return Lowered(chain(front, latent), chain(front, posterior))
+        return Fitted(posterior, latent).behind(front)
 
 
 def _covariance(scaled: Array) -> Array:
     return np.exp(-np.minimum(cdist(scaled, scaled, "sqeuclidean"), 50))
 
 
-def _find_mode(covariance: Array, rows: Rows, mean: float, alpha: Array) -> _Mode:
-    sign, weights = np.where(rows.y, 1.0, -1.0), rows.weights
+def _find_mode(covariance: Array, sites: Sites, mean: float, alpha: Array) -> _Mode:
+    sign, weights = np.where(sites.y, 1.0, -1.0), sites.weight
 
     def loss(alpha: Array) -> float:
         latent = covariance @ alpha
@@ -105,12 +109,12 @@ def _find_mode(covariance: Array, rows: Rows, mean: float, alpha: Array) -> _Mod
 
 
 def evidence(
-    log_scales: Array, X: Array, source: Array, rows: Rows, mean: float, start: Array
+    log_scales: Array, X: Array, source: Array, sites: Sites, mean: float, start: Array
 ) -> tuple[float, Array]:
     """The log marginal likelihood and its gradient (algorithm 5.1). Updates ``start`` in place."""
     scaled = X / np.sqrt(2 * np.exp(log_scales))[source]
     covariance = _covariance(scaled)
-    alpha, root, third, factor, value = _find_mode(covariance, rows, mean, start)
+    alpha, root, third, factor, value = _find_mode(covariance, sites, mean, start)
     start[:] = alpha
     inverse = linalg.lapack.dpotri(factor, lower=True)[0]
     inverse += np.tril(inverse, -1).T
@@ -125,15 +129,15 @@ def evidence(
     )
 
 
-def _optimise(X: Array, source: Array, rows: Rows, mean: float) -> Array:
-    warm = np.zeros(len(rows))
+def _optimise(X: Array, source: Array, sites: Sites, mean: float) -> Array:
+    warm = np.zeros(len(sites))
 
     def cost(log_scales: Array) -> tuple[float, Array]:
-        value, gradient = evidence(log_scales, X, source, rows, mean, warm)
+        value, gradient = evidence(log_scales, X, source, sites, mean, warm)
         surprise = log_scales - _PRIOR_LOG_SCALE
         return surprise @ surprise / 2 - value, surprise - gradient
 
-    start = np.full(len(rows.levels), _PRIOR_LOG_SCALE)
+    start = np.full(len(sites.levels), _PRIOR_LOG_SCALE)
     options = {"maxiter": 30, "ftol": 1e-4}
     return np.exp(
         minimize(cost, start, jac=True, bounds=[(-6, 10)] * len(start), options=options).x

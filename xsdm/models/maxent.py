@@ -8,13 +8,14 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from xsdm.common.messages import check_choice, check_positive
-from xsdm.models.base import Estimator, Lowered
+from xsdm.models.base import Estimator
+from xsdm.models.fitted import Fitted
 from xsdm.models.maxent_features import Features
-from xsdm.models.rows import Rows
 from xsdm.models.solvers.lasso import fit_lasso
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
+from xsdm.sites.table import Sites
 
 _BACKGROUND_WEIGHT = 100
 
@@ -35,7 +36,8 @@ class Maxent(Estimator):
     output
         "cloglog", "logistic", or "raw", which sums to 1 over the background.
     clamp
-        Hold predictors and features within their training range.
+        Hold predictors and features within their training range, as maxnet does. This is part
+        of the fitted model, whatever ``clamp`` is in ``predict``.
     """
 
     features: str = "auto"
@@ -44,11 +46,12 @@ class Maxent(Estimator):
     clamp: bool = True
 
     max_rows: ClassVar = 60_000
+    gives_probabilities: ClassVar = False
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_choice("output", self.output, ("cloglog", "logistic", "raw"))
         check_positive("regularization", self.regularization)
-        presences, background = rows[rows.y], rows[~rows.y]
+        presences, background = sites[sites.y], sites[~sites.y]
         m = len(presences)
         self.features_ = self.features
         if self.features == "auto":
@@ -64,9 +67,9 @@ class Maxent(Estimator):
         ]
         added = presences.X[~hashes[0].isin(hashes[1]).to_numpy()]
         X = np.ascontiguousarray(np.concatenate([presences.X, background.X, added]).T)
-        mass = np.r_[background.with_unit_weights().weights, np.ones(len(added))]
-        weights = np.r_[presences.with_unit_weights().weights, _BACKGROUND_WEIGHT * mass]
-        features = Features.of(X, rows.levels, self.features_)
+        mass = np.r_[background.with_unit_weights().weight, np.ones(len(added))]
+        weights = np.r_[presences.with_unit_weights().weight, _BACKGROUND_WEIGHT * mass]
+        features = Features.of(X, sites.levels, self.features_)
         self.penalties_ = self.regularization * features.penalties(np.arange(m))
         self.coef_, link = fit_lasso(
             features, np.arange(len(weights)) < m, weights, m * self.penalties_
@@ -78,8 +81,8 @@ class Maxent(Estimator):
         self.aicc_ = _aicc(float((link[:m] + self.alpha_).sum()), np.count_nonzero(self.coef_), m)
         raw = features.lower(self.coef_, self.alpha_, clamp=self.clamp)
         if self.output == "raw":
-            return Lowered(raw, chain(raw, Link("exp"), Link("clip")))
-        return Lowered(raw, chain(raw, Affine.row(np.ones(1), self.entropy_), Link(self.output)))
+            return Fitted.linked(chain(Link("exp"), Link("clip")), raw)
+        return Fitted.linked(chain(Affine.row(np.ones(1), self.entropy_), Link(self.output)), raw)
 
 
 def _aicc(log_likelihood: float, parameters: Any, presences: int) -> float:

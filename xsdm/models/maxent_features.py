@@ -7,7 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
-from xsdm.models.rows import category_table
+from xsdm.models.encoding import (
+    category_table,
+)
 from xsdm.scorers.affine import Affine, Clamp, Products
 from xsdm.scorers.base import Array, Scorer
 from xsdm.scorers.compose import chain, total

@@ -7,13 +7,17 @@ import numpy as np
 
 from xsdm.common.messages import check_positive
 from xsdm.common.schema import Schema
-from xsdm.models.base import Estimator, Lowered
+from xsdm.models.base import Estimator
+from xsdm.models.encoding import (
+    replacing,
+)
+from xsdm.models.fitted import Fitted
 from xsdm.models.maxent import Maxent
-from xsdm.models.rows import Rows, replacing
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.compose import chain, total
 from xsdm.scorers.curves import Curve
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.table import Sites
 
 _ROWS_PER_CLASS = 3000
 
@@ -30,31 +34,37 @@ class SmallMaxents(Estimator):
     n_models: int = 12
 
     max_rows: ClassVar = 60_000
+    gives_probabilities: ClassVar = False
+    clamp: ClassVar = True
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_positive("n_models", self.n_models)
-        varied = [k for k in rows.numeric if np.ptp(rows.X[:, k])]
-        to_quantiles = replacing([_quantile_curve(rows, k) for k in varied])
-        size, rng = len(rows.levels), np.random.default_rng(seed)
-        rows = replace(rows, X=score_rows(chain(to_quantiles), rows.X, size))
+        varied = [k for k in sites.numeric if np.ptp(sites.X[:, k])]
+        to_quantiles = replacing([_quantile_curve(sites, k) for k in varied])
+        size, rng = len(sites.levels), np.random.default_rng(seed)
+        sites = replace(sites, X=score_rows(chain(to_quantiles), sites.X, size))
         # Dealt from shuffled decks, so that every predictor serves about equally often.
         decks = np.concatenate([rng.permutation(size) for _ in range(2 * self.n_models)])
         parts = []
         for hand in decks[: self.n_models * max(size // 2, 2)].reshape(self.n_models, -1):
             columns = np.unique(hand)
             sample = [
-                rng.permutation(np.flatnonzero(c))[:_ROWS_PER_CLASS] for c in (rows.y, ~rows.y)
+                rng.permutation(np.flatnonzero(c))[:_ROWS_PER_CLASS] for c in (sites.y, ~sites.y)
             ]
-            own = rows[np.concatenate(sample)]
-            schema = Schema(tuple(columns.tolist()), tuple(rows.categories))
-            maxent = Maxent().learn(schema, own.X[:, columns], own.y, own.weights)
+            own = sites[np.concatenate(sample)]
+            names = tuple(columns.tolist())
+            schema = Schema(names, tuple(name for name in names if name in sites.categories))
+            own = replace(
+                own.with_predictors(schema, own.X[:, columns]), levels=own.levels[columns]
+            )
+            maxent = Maxent().learn(own)
             pick = Affine(np.eye(size)[columns], np.zeros(len(columns)))
             share = Affine.row(np.array([1 / self.n_models]), maxent.entropy_ / self.n_models)
             parts.append(chain(pick, maxent.raw_scorer_, share))
-        return Lowered.linked("cloglog", to_quantiles, total(parts))
+        return Fitted.linked("cloglog", to_quantiles, total(parts))
 
 
-def _quantile_curve(rows: Rows, column: int) -> Curve:
-    levels, x = np.linspace(0, 1, 21), rows.X[:, column]
-    knots = np.r_[x.min(), np.quantile(x[~rows.y], levels[1:-1]), x.max()]
+def _quantile_curve(sites: Sites, column: int) -> Curve:
+    levels, x = np.linspace(0, 1, 21), sites.X[:, column]
+    knots = np.r_[x.min(), np.quantile(x[~sites.y], levels[1:-1]), x.max()]
     return Curve.through_ties(column, knots, levels)

@@ -7,8 +7,12 @@ import numpy as np
 from sklearn.svm import SVC
 
 from xsdm.common.messages import check_positive
-from xsdm.models.base import Draws, Estimator, Lowered
-from xsdm.models.rows import Rows
+from xsdm.models.base import Draws, Estimator
+from xsdm.models.encoding import (
+    spread_out,
+)
+from xsdm.models.fitted import Fitted
+from xsdm.models.sampling import tuning_folds
 from xsdm.models.solvers.logistic import fit_logistic
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Array, Scorer
@@ -16,6 +20,7 @@ from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
 from xsdm.scorers.radial import KernelSum
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.table import Sites
 
 
 def lower_svc(svc: Any, gamma: float) -> Scorer:
@@ -47,30 +52,30 @@ class SVM(Estimator):
     draws: ClassVar = Draws(replicates=3, at_least=1000)
     max_rows: ClassVar = 6000
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_positive("gamma", self.gamma)
-        rows, gamma = rows.with_unit_weights(), self.gamma or 1 / len(rows.levels)
-        X, spread, _ = rows.spread_out()
+        sites, gamma = sites.with_unit_weights(), self.gamma or 1 / len(sites.levels)
+        X, spread, _ = spread_out(sites)
 
         def fit(which: Any) -> Any:
-            return SVC(C=self.C, gamma=gamma).fit(X[which], rows.y[which], rows.weights[which])
+            return SVC(C=self.C, gamma=gamma).fit(X[which], sites.y[which], sites.weight[which])
 
         self.svc_ = fit(slice(None))
         margin = lower_svc(self.svc_, gamma)
         fitted = score_rows(margin, X)[:, 0]
         held_out = fitted.copy()
-        for train, test in rows.folds(3, seed):
+        for train, test in tuning_folds(sites, 3, seed):
             held_out[test] = score_rows(lower_svc(fit(train), gamma), X[test])[:, 0]
-        intercept, slope = _platt(held_out, rows)
+        intercept, slope = _platt(held_out, sites)
         if slope <= 0:  # Tiny folds can point the wrong way, which must not invert the map.
-            intercept, slope = _platt(fitted, rows)
+            intercept, slope = _platt(fitted, sites)
         raw = chain(spread, margin)
-        return Lowered(raw, chain(raw, Affine.row(np.array([slope]), intercept), Link("logistic")))
+        return Fitted.linked(chain(Affine.row(np.array([slope]), intercept), Link("logistic")), raw)
 
 
-def _platt(margins: Array, rows: Rows) -> Array:
-    ones, zeros = rows.y.sum(), (~rows.y).sum()
-    targets = np.where(rows.y, (ones + 1) / (ones + 2), 1 / (zeros + 2))
+def _platt(margins: Array, sites: Sites) -> Array:
+    ones, zeros = sites.y.sum(), (~sites.y).sum()
+    targets = np.where(sites.y, (ones + 1) / (ones + 2), 1 / (zeros + 2))
     return fit_logistic(
-        np.array([np.ones(len(rows)), margins]), targets, rows.weights, np.full(2, 1e-6)
+        np.array([np.ones(len(sites)), margins]), targets, sites.weight, np.full(2, 1e-6)
     )[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,15 @@ from sklearn.tree import DecisionTreeRegressor
 
 from xsdm.common.messages import check_positive
 from xsdm.common.parallel import map_threads
-from xsdm.models.base import Draws, Estimator, Lowered
+from xsdm.models.base import Draws, Estimator
+from xsdm.models.encoding import (
+    ordered_by_response,
+)
+from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import sklearn_forest
-from xsdm.models.rows import Rows
+from xsdm.models.sampling import tuning_folds
 from xsdm.scorers.base import Array
+from xsdm.sites.table import Sites
 
 _TREES_PER_JOB = 25
 
@@ -35,8 +40,8 @@ class RandomForest(Estimator):
     Parameters
     ----------
     downsample
-        Grow each tree on as many background points as presences. ``fit`` turns this off for true
-        absences, so that the probabilities stay calibrated.
+        Grow each tree on as many background points as presences. "auto" does, unless ``fit`` is
+        given true absences or ``balance=False``, so that the probabilities stay calibrated.
     max_features
         Predictors tried at each split, as in scikit-learn.
     min_leaf
@@ -46,26 +51,26 @@ class RandomForest(Estimator):
     """
 
     n_trees: int = 500
-    downsample: bool = True
+    downsample: bool | Literal["auto"] = "auto"
     max_features: int | float | str = "sqrt"
     min_leaf: int = 1
     max_samples: int = 10_000
 
-    def for_absences(self) -> dict[str, Any]:
-        return {"downsample": False}
+    def for_unbalanced(self) -> dict[str, Any]:
+        return {"downsample": False} if self.downsample == "auto" else {}
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         for name in "n_trees", "min_leaf", "max_samples":
             check_positive(name, getattr(self, name))
-        X, ordering = rows.ordered_by_response()
+        X, ordering = ordered_by_response(sites)
         X = X.astype(np.float32)
         strata = (
-            [np.flatnonzero(rows.y), np.flatnonzero(~rows.y)]
+            [np.flatnonzero(sites.y), np.flatnonzero(~sites.y)]
             if self.downsample
-            else [np.arange(len(rows))]
+            else [np.arange(len(sites))]
         )
         size = min(*map(len, strata), max(self.max_samples // len(strata), 1))
-        ladders = [np.cumsum(rows.weights[stratum]) for stratum in strata]
+        ladders = [np.cumsum(sites.weight[stratum]) for stratum in strata]
         settings = {"max_features": self.max_features, "min_samples_leaf": self.min_leaf}
 
         def grow(first: int) -> list[Any]:
@@ -79,14 +84,14 @@ class RandomForest(Estimator):
                 # For 0 and 1, least squares is the Gini index, without a classifier's checks.
                 tree = DecisionTreeRegressor(**settings, random_state=rng)
                 with config_context(skip_parameter_validation=k > 0, assume_finite=True):
-                    trees.append(tree.fit(X[sample], rows.y[sample], counts, check_input=False))
+                    trees.append(tree.fit(X[sample], sites.y[sample], counts, check_input=False))
             return trees
 
         batches = map_threads(grow, range(0, self.n_trees, _TREES_PER_JOB))
         self.trees_ = [tree for batch in batches for tree in batch]
         self.contributions_ = _contributions(self.trees_, self.schema_.names)
         forest = sklearn_forest([tree.tree_ for tree in self.trees_], 1 / self.n_trees)
-        return Lowered.linked("clip", ordering, forest)
+        return Fitted.linked("clip", ordering, forest)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -113,38 +118,40 @@ class CTA(Estimator):
     def tuned_settings(self) -> dict[str, Any]:
         return {"complexity": self.complexity_}
 
-    def _learn(self, rows: Rows, seed: int) -> Lowered:
+    def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_positive("min_leaf", self.min_leaf)
-        X, ordering = rows.ordered_by_response()
-        leaf = max(min(self.min_leaf, len(rows) // 4), 1)
+        X, ordering = ordered_by_response(sites)
+        leaf = max(min(self.min_leaf, len(sites) // 4), 1)
 
         def grow(which: Any, alpha: Any) -> Any:
             tree = DecisionTreeRegressor(
                 min_samples_leaf=leaf, max_depth=self.max_depth, ccp_alpha=alpha, random_state=seed
             )
-            return tree.fit(X[which], rows.y[which], rows.weights[which])
+            return tree.fit(X[which], sites.y[which], sites.weight[which])
 
         self.complexity_ = self.complexity
         if self.complexity is None:
-            self.complexity_ = _choose_complexity(grow, X, rows, rows.folds(self.n_folds, seed))
+            self.complexity_ = _choose_complexity(
+                grow, X, sites, tuning_folds(sites, self.n_folds, seed)
+            )
         self.tree_ = grow(slice(None), self.complexity_)
         self.contributions_ = _contributions([self.tree_], self.schema_.names)
-        return Lowered.linked("clip", ordering, sklearn_forest([self.tree_.tree_], 1))
+        return Fitted.linked("clip", ordering, sklearn_forest([self.tree_.tree_], 1))
 
 
 def _choose_complexity(
-    grow: Callable[..., Any], X: Array, rows: Rows, folds: list[tuple[Array, Array]]
+    grow: Callable[..., Any], X: Array, sites: Sites, folds: list[tuple[Array, Array]]
 ) -> float:
-    path = grow(slice(None), 0).cost_complexity_pruning_path(X, rows.y, rows.weights).ccp_alphas
+    path = grow(slice(None), 0).cost_complexity_pruning_path(X, sites.y, sites.weight).ccp_alphas
     path = np.unique(np.maximum(path, 0))
     if len(path) == 1:
         return 0.0
     alphas = np.sqrt(path[:-1] * path[1:])  # Within each step of the path but the bare root.
     alphas = alphas[-np.unique(np.geomspace(1, len(alphas), 12).round().astype(int))]
-    errors = np.zeros((len(alphas), len(rows)))
+    errors = np.zeros((len(alphas), len(sites)))
     for train, test in folds:
-        errors[:, test] = [(grow(train, a).predict(X[test]) - rows.y[test]) ** 2 for a in alphas]
-    return float(alphas[_first_within_one_se(errors, rows.weights)])
+        errors[:, test] = [(grow(train, a).predict(X[test]) - sites.y[test]) ** 2 for a in alphas]
+    return float(alphas[_first_within_one_se(errors, sites.weight)])
 
 
 def _first_within_one_se(errors: Array, weights: Array) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable
 from functools import partial
+from typing import Literal
 
 import geopandas as gpd
 import numpy as np
@@ -23,8 +24,6 @@ from xsdm.io.status import YES, marked_absent, not_wild, says
 from xsdm.io.taxa import species_names
 from xsdm.scorers.base import Array
 
-binomials = species_names
-
 _OBSCURED_M = 22_000
 """iNaturalist moves an obscured record to anywhere in its cell of 0.2°."""
 
@@ -38,6 +37,7 @@ def clean(
     snap_km: float | None = None,
     outliers: float | None = None,
     by: str | None = "auto",
+    response: Hashable | Literal[False] | None = None,
     wild_only: bool = True,
     date_column: str | None = None,
     uncertainty_column: str | None = None,
@@ -68,6 +68,9 @@ def clean(
         The species column: duplicates and outliers are judged within its values. By default
         the species named in a column such as ``species``; None treats all the records as one
         species.
+    response
+        As for ``fit``. The column of a survey keeps its absences and its repeated visits; False
+        keeps rows that are marked absent.
     wild_only
         Drop records marked as fossils, living collections, captive or cultivated.
     date_column
@@ -92,7 +95,8 @@ def clean(
 
     # Values sampled from a predictor say nothing of the record, whatever its name.
     notes = records.drop(columns=list(env.data_vars), errors="ignore")
-    reasons.drop(marked_absent(notes), "marked absent")
+    if response is None:
+        reasons.drop(marked_absent(notes), "marked absent")
     if wild_only:
         for reason, is_marked in not_wild(notes).items():
             reasons.drop(is_marked, reason)
@@ -119,7 +123,8 @@ def clean(
 
     days = [day_codes(column) for column in dates + columns_named(notes, OTHER_TIMES)]
     keys = [places.x, places.y, species, reasons.kept, *days]
-    reasons.drop(repeats(keys), "duplicate")
+    if response is None or response is False:
+        reasons.drop(repeats(keys), "duplicate")
     if outliers is not None:
         numeric = values.drop(columns=categorical_names(env))[reasons.kept]
         for name, is_outlier in _outliers(numeric, species[reasons.kept], outliers).items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import dask.array as da
 import geopandas as gpd
 import numpy as np
 import shapely
@@ -60,12 +61,32 @@ def background_mask(
         stack.grid.require_crs("buffer_km")
         locate(stack.grid, points)
         space = Places.of(points).on(stack.grid).in_space()
-        conditions.append(_Buffer(space[np.isfinite(space).all(axis=1)], chord(buffer_km)))
+        conditions.append(Buffer(space[np.isfinite(space).all(axis=1)], chord(buffer_km)))
     if region is not None:
         conditions.append(Polygons.of(region, stack.grid))
     cells = map_blocks(stack, partial(_meet_all, conditions), "mask", dtype=bool)
     mask = stack.wrap(cells, "mask")
-    return mask if min_patch_km2 is None else drop_small_patches(mask, min_patch_km2)
+    if min_patch_km2 is not None:
+        mask = drop_small_patches(mask, min_patch_km2)
+    steps = {
+        f"a buffer of {buffer_km or 0:,g} km": buffer_km,
+        "polygons": region,
+        "a condition on a layer": where,
+        f"patches of at least {min_patch_km2 or 0:,g} km²": min_patch_km2,
+    }
+    made_with = " and ".join(text for text, given in steps.items() if given is not None)
+    return mask.assign_attrs(made_with=made_with) if made_with else mask
+
+
+def within_buffer(env: xr.Dataset, buffer: "Buffer") -> xr.DataArray:
+    """The cells within a buffer, valid or not. It reads no layer."""
+    grid = Grid.of(env)
+    layers = Stack.of(env)
+    chunks = tuple(layers.chunks[dim] for dim in grid.dims)
+    blank = da.zeros(grid.shape, dtype=bool, chunks=chunks)
+    stack = Stack.of(xr.DataArray(blank, grid.coordinates(env), grid.dims))
+    mask = stack.wrap(map_blocks(stack, partial(_meet_all, [buffer]), "mask", dtype=bool), "mask")
+    return mask if layers.is_lazy else mask.compute(scheduler="threads")
 
 
 def _meet_all(conditions: list[Condition], block: Block, out: Array) -> None:
@@ -111,9 +132,17 @@ def _by_tiles(
 
 
 @dataclass(frozen=True)
-class _Buffer:
+class Buffer:
+    """The cells whose centres lie within a chord of any of these Earth-centred points."""
+
     space: Array
     reach: float
+
+    def holds(self, grid: Grid, rows: Array, columns: Array) -> Array:
+        """Whether each of these cells lies within it."""
+        cells = positions(grid, rows, columns)
+        distances, _ = KDTree(self.space).query(cells, distance_upper_bound=2 * self.reach)
+        return np.asarray(distances <= self.reach)
 
     def __call__(self, block: Block) -> Array:
         tree = KDTree(self.space, balanced_tree=False)

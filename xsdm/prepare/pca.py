@@ -1,6 +1,6 @@
 """Principal components of the predictors, as in Konowalik and Nosol (2021)."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -134,13 +134,16 @@ def pca(
     *,
     mask: xr.DataArray | None = None,
     n_components: int | float | str = "kaiser-guttman",
+    predictors: Iterable[Hashable] | None = None,
 ) -> PCA:
     """Fit a ``PCA`` to the numeric layers, in one pass over the cells within ``mask``.
 
     The covariance uses every cell. Near-zero variance is judged on 20,000 fixed cells at most.
     """
     classes = categorical_names(env)
-    names = _check_numeric([name for name in Stack.of(env).names if name not in classes])
+    names = _check_numeric(
+        [name for name in Stack.of(env, predictors).names if name not in classes]
+    )
     stack = Stack.of(env, names)
     stack = stack if mask is None else stack.with_layer("mask", mask)
     moments, picked = reduce_blocks(

@@ -19,7 +19,7 @@ from xsdm.grid.grid import Grid
 from xsdm.grid.readers import StackedReader, lazy_array, reader_of
 from xsdm.grid.stack import Stack
 from xsdm.io.lineage import Lineage
-from xsdm.io.locations import Location
+from xsdm.io.locations import Location, without_secrets
 from xsdm.io.predictors import open_predictors
 from xsdm.prepare.scenario_checks import STATIC_MARK, UNCHECKED_MARK, check_names, check_values
 
@@ -189,7 +189,9 @@ def open_scenarios(
     fields = [name for _, name in parts if name]
     dims = list(dict.fromkeys(fields))
     if not dims:
-        raise ValueError(f"The pattern {pattern!r} has no {{field}} to tell the scenarios apart.")
+        raise ValueError(
+            f"The pattern {without_secrets(pattern)!r} has no {{field}} to tell scenarios apart."
+        )
     expression = "".join(
         re.escape(text).replace(r"\*", "[^/]*") + ("([^/]+)" if name else "")
         for text, name in parts
@@ -201,7 +203,7 @@ def open_scenarios(
             found = dict(zip(fields, match.groups(), strict=True))
             keys.add(tuple(found[dim] for dim in dims))
     if not keys:
-        raise FileNotFoundError(f"No file matches {pattern!r}.")
+        raise FileNotFoundError(f"No file matches {without_secrets(pattern)!r}.")
     scenarios = {
         key: open_predictors(pattern.format_map(dict(zip(dims, key, strict=True))), **options)
         for key in sorted(keys)

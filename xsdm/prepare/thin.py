@@ -84,6 +84,14 @@ def thin(
         ]
         kept = kept[~repeats([groups[kept], *keys])]
     thinned = records.iloc[np.sort(kept)].copy()
+    rule = (
+        "one record per cell"
+        if distance_km is None
+        else f"records at least {distance_km:g} km apart"
+    )
+    if environment is not None:
+        rule += f", and one per cell of environmental space ({bins} bins a predictor)"
+    thinned.attrs["thinning"] = rule
     thinned.attrs["thinned"] = len(records) - len(kept)
     return thinned
 

@@ -13,6 +13,7 @@ from xsdm.common.parallel import compute
 from xsdm.evaluation.thresholds import check_threshold
 from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.geodesy import cell_areas
+from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Block, Stack
 from xsdm.scorers.base import Array
 from xsdm.scorers.jit import kernel
@@ -68,23 +69,36 @@ def _block_areas(edges: Array, block: Block, out: Array) -> None:
     (values,) = block.layers
     own = edges.astype(values.dtype)
     bounds = np.r_[own[:-1], np.nextafter(own[-1:], np.inf), -np.inf].astype(values.dtype)
-    at_least, areas = np.zeros(len(bounds)), cell_areas(block.grid, block.rows, block.columns)
+    at_least = np.zeros(len(bounds))
+    areas = np.ones((len(values), 1))
+    if block.grid.crs is not None:
+        areas = cell_areas(block.grid, block.rows, block.columns)
     _add_areas(np.ascontiguousarray(values), np.ascontiguousarray(areas), bounds, at_least)
     out[:, 0, 0] = np.r_[at_least[:-2] - at_least[1:-1], at_least[-1]]
 
 
-def class_areas(layer: xr.DataArray, edges: Sequence[float]) -> xr.DataArray:
-    """km² in each class along ``class``, and last in all valid cells. Computes now."""
+def lazy_class_areas(layer: xr.DataArray, edges: Sequence[float]) -> xr.DataArray:
+    """km² in each class along ``class``, and last in all valid cells; cells if there is no CRS."""
     stack = Stack.of(layer)
-    stack.grid.require_crs("areas in km²")
     job = partial(_block_areas, np.array(edges, float))
-    sums = map_blocks(stack, job, "area", outputs=len(edges), dtype=float, summary=True).sum(
-        axis=(-2, -1)
-    )
+    blocks = map_blocks(stack, job, "area", outputs=len(edges), dtype=float, summary=True)
     coords = {dim: layer[dim].values for dim in stack.extra if dim in layer.coords}
-    return xr.DataArray(
-        compute([sums], "area")[0] if stack.is_lazy else sums, coords, ("class", *stack.extra)
-    )
+    return xr.DataArray(blocks.sum(axis=(-2, -1)), coords, ("class", *stack.extra))
+
+
+def class_areas(layer: xr.DataArray, edges: Sequence[float]) -> xr.DataArray:
+    """``lazy_class_areas`` in km², computed now."""
+    Grid.of(layer).require_crs("areas in km²")
+    sums = lazy_class_areas(layer, edges)
+    return sums if sums.chunks is None else sums.copy(data=compute([sums.data], "area")[0])
+
+
+def class_table(sums: xr.DataArray, edges: Sequence[float]) -> pd.DataFrame:
+    """The table that ``area`` gives, from ``class_areas``."""
+    labels = [f"{low:g}–{high:g}" for low, high in itertools.pairwise(edges)]
+    km2 = sums[:-1].assign_coords({"class": labels})
+    table = xr.Dataset({"km2": km2, "hectares": 100 * km2, "percent": 100 * km2 / sums[-1]})
+    return pd.DataFrame(table.to_dataframe([*km2.dims[1:], "class"]))
 
 
 def area(
@@ -119,7 +133,4 @@ def area(
     )
     if len(edges) < 2 or not (np.diff(edges) > 0).all():
         raise ValueError(f"bins must be a positive count, or rising edges; got {bins!r}.")
-    sums = class_areas(layer, edges.tolist())
-    km2 = sums[:-1].assign_coords({"class": [f"{a:g}–{b:g}" for a, b in itertools.pairwise(edges)]})
-    table = xr.Dataset({"km2": km2, "hectares": 100 * km2, "percent": 100 * km2 / sums[-1]})
-    return pd.DataFrame(table.to_dataframe([*km2.dims[1:], "class"]))
+    return class_table(class_areas(layer, edges.tolist()), edges.tolist())

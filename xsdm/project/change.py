@@ -19,6 +19,7 @@ from xsdm.project.area import binary, class_areas
 from xsdm.scorers.base import Array
 
 CHANGE_CLASSES = ("unsuitable", "loss", "stable", "gain", "unknown")
+CHANGE_EDGES = range(len(CHANGE_CLASSES) + 1)
 _UNKNOWN = CHANGE_CLASSES.index("unknown")
 
 
@@ -43,21 +44,26 @@ class RangeChange:
         ``stable`` and ``gain``. The percentage is gain less loss, over ``current``; it is NaN if
         that is empty.
         """
-        _, loss, stable, gain, unknown, mapped = class_areas(self.map, range(_UNKNOWN + 2))
-        _refuse_empty(mapped <= unknown * (1 + 1e-12))
-        current = loss + stable + unknown
-        table = xr.Dataset(
-            {
-                "loss": loss,
-                "stable": stable,
-                "gain": gain,
-                "current": current,
-                "future": stable + gain,
-                "change_percent": 100 * (gain - loss) / current.where(current > 0),
-                "unknown": unknown,
-            }
-        )
-        return pd.DataFrame((table if table.dims else table.expand_dims("scenario")).to_dataframe())
+        return change_table(class_areas(self.map, CHANGE_EDGES))
+
+
+def change_table(sums: xr.DataArray) -> pd.DataFrame:
+    """The table of ``RangeChange.areas``, from the ``class_areas`` of its map."""
+    _, loss, stable, gain, unknown, mapped = sums
+    _refuse_empty(mapped <= unknown * (1 + 1e-12))
+    current = loss + stable + unknown
+    table = xr.Dataset(
+        {
+            "loss": loss,
+            "stable": stable,
+            "gain": gain,
+            "current": current,
+            "future": stable + gain,
+            "change_percent": 100 * (gain - loss) / current.where(current > 0),
+            "unknown": unknown,
+        }
+    )
+    return pd.DataFrame((table if table.dims else table.expand_dims("scenario")).to_dataframe())
 
 
 def _refuse_empty(is_empty: xr.DataArray) -> None:

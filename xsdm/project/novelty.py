@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 
 from xsdm.common.messages import check_choice
-from xsdm.fitting.data import TrainingData
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import score_stack, wrap_all
 from xsdm.grid.stack import Stack
@@ -18,6 +17,7 @@ from xsdm.scorers.curves import Curve, Curves
 from xsdm.scorers.links import Link
 from xsdm.scorers.nearest import Nearest
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.table import Sites
 
 UNSEEN_CLASS = -100.0
 
@@ -61,7 +61,7 @@ def novelty(env: xr.Dataset, model: Model, *, reference: str = "training") -> xr
     return wrap_all(stack, score_stack(stack, model.schema, scorer, "novelty", len(layers)), layers)
 
 
-def mess_scorer(data: TrainingData) -> Scorer:
+def mess_scorer(data: Sites) -> Scorer:
     columns = enumerate(zip(data.X.T, data.schema.is_categorical, strict=True))
     curves = [
         Curve.at_points(k, np.unique(x), 100.0, UNSEEN_CLASS) if is_class else _similarity(k, x)
@@ -78,7 +78,7 @@ def _similarity(column: int, x: Array) -> Curve:
     return Curve(column, np.nextafter(values, -np.inf), np.r_[values[0], values], pieces)
 
 
-def _distance_scorer(data: TrainingData) -> Scorer:
+def _distance_scorer(data: Sites) -> Scorer:
     spread = data.X.std(axis=0)
     varied = ~data.schema.is_categorical & (np.ptp(data.X, axis=0) > 0)
     if not varied.any():

@@ -14,12 +14,13 @@ from xsdm.common.names import match_names
 from xsdm.common.nodata import NodataGuard
 from xsdm.common.schema import Schema
 from xsdm.common.version import __version__
-from xsdm.fitting.model import Model, SpeciesModels
+from xsdm.fitting.model import Model
+from xsdm.fitting.species import SpeciesModels
 from xsdm.fitting.units import TrainedLayer, UnitCheck
 from xsdm.grid.blockwise import map_blocks, whole_blocks
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
-from xsdm.grid.stack import Block, Stack, spatial_names
+from xsdm.grid.stack import Block, Stack, layer_names
 from xsdm.prepare.scenario_checks import UNCHECKED_MARK, check_something_changes
 from xsdm.scorers.affine import Clamp
 from xsdm.scorers.base import Array, Scorer
@@ -52,7 +53,7 @@ def _member(
     check_units: bool,
     predictors: Sequence[str] | None = None,
 ) -> _Member:
-    available = spatial_names(env, Grid.of(env))
+    available = layer_names(env, Grid.of(env))
     trained: Mapping[Hashable, TrainedLayer] = {}
     places = None
     if isinstance(model, Model):
@@ -62,13 +63,15 @@ def _member(
         scorer = chain(Clamp(*model.training.ranges) if clamp else None, model.scorer)
         guard = model.nodata_guard
         trained = model.trained_layers if check_units else {}
-        places = model.training.places
+        places = model.witnesses
     elif clamp:
         raise ValueError("Clamping needs the training ranges, which only a Model from fit has.")
     else:
         from xsdm.models.lowering import lower_by_name
 
-        schema, scorer = lower_by_name(model, predictors, available)
+        schema, scorer = lower_by_name(
+            model, predictors, {name: env.variables[name].dtype for name in available}
+        )
         guard = NodataGuard(tuple(map(str, schema.names)), np.full((2, len(schema.names)), np.nan))
     layers = match_names(schema.names, available, "the Dataset")
     by_layer = {
@@ -202,7 +205,7 @@ def _provenance(model: Any) -> dict[str, Any]:
     """Never an estimator's repr: its settings are not ours to publish."""
     if not isinstance(model, Model):
         return {"xsdm_model": type(model).__name__}
-    known = {"xsdm_threshold": model.threshold} if model.is_validated else {}
+    known = {"xsdm_threshold": model.threshold} if model.has_threshold else {}
     return {"xsdm_model": model.name, "xsdm_seed": model.provenance["seed"], **known}
 
 
@@ -227,7 +230,8 @@ def predict(
     dim
         The dimension for a mapping: by default ``species`` after ``fit_species``, else ``model``.
     clamp
-        Hold each predictor within its training range.
+        Hold each predictor within its training range. Maxent does so anyway, also within the
+        default ensemble, unless it was fitted as ``Maxent(clamp=False)``.
     predictors
         For an estimator fitted without column names: its inputs, in order.
     check_units

@@ -1,10 +1,9 @@
-"""The report's words: cautions, and the methods along the ODMAP protocol."""
-
-from typing import Any
+"""The report's cautions."""
 
 import numpy as np
 
 from xsdm.fitting.model import Model
+from xsdm.report.map_facts import MapFacts
 
 _FEW_PRESENCES, _WEAK_AUC, _MOST_ORDINAL_CLASSES = 30, 0.7, 20
 
@@ -30,7 +29,7 @@ def cautions(model: Model) -> list[str]:
                 f"Predictor {name!r} was treated as a number, but takes only {len(values)} whole "
                 "values. If those are classes, mark it as categorical and fit again."
             )
-    if not data.has_absences:
+    if not data.family.is_calibrated:
         found.append(
             "There are no true absences. Suitability ranks places; it is not the probability that "
             "the species is there, and it reflects where people looked as well as where the "
@@ -39,66 +38,35 @@ def cautions(model: Model) -> list[str]:
     return found
 
 
-def odmap(model: Model, title: str, projection: str | None) -> dict[str, list[tuple[str, Any]]]:
-    """Sections of (element, text); None marks what only the author can state."""
-    data, about = model.training, model.provenance
-    zeros = "absences" if data.has_absences else "background"
-    predictors = ", ".join(
-        f"{n} (classes)" if n in data.schema.categorical else str(n) for n in model.predictors
-    )
-    left_out = "; ".join(f"{n:,} {why}" for why, n in model.counts.items() if n and " " in why)
-    members = model.tables.get("members")
-    axes = model.tables.get("loadings")
-    weighting = (
-        "The background has the same total weight as the presences; Maxent keeps its own weighting."
-    )
-    return {
-        "Overview": [
-            ("Authors and contact", None),
-            ("Objective and intended use", None),
-            ("Focal taxon", about.get("species") or title or None),
-            ("Spatial extent and CRS", about.get("grid")),
-            ("Spatial resolution, in the units of the CRS", about.get("cell_size")),
-            ("Time period", None),
-            ("Response data", f"Presences and {zeros}"),
-            ("Hypotheses and assumptions", None),
-            ("Software", ", ".join(f"{name} {v}" for name, v in about["versions"].items())),
-            ("Availability of code and data", None),
-        ],
-        "Data": [
-            ("Sources of records, and sampling design", None),
-            ("Sample size", f"{data.y.sum():,} presences and {(~data.y).sum():,} {zeros} sites"),
-            ("Left out when fitting", left_out or "Nothing"),
-            (f"Origin of the {zeros}", about["background"].capitalize()),
-            ("Predictors", predictors),
-            ("Sources and dates of the predictors", None),
-        ],
-        "Model": [
-            (
-                "Algorithm and settings",
-                about["model"] + ("" if members is None else ": " + "; ".join(members["settings"])),
-            ),
-            (
-                "Collinearity",
-                "Not treated in the fit"
-                if axes is None
-                else f"{axes.shape[1]} principal components",
-            ),
-            ("Weights", weighting if about["balance"] and not data.has_absences else "None"),
-            ("Random seed", about["seed"]),
-        ],
-        "Assessment": [
-            ("Data partitioning", model.validation.description),
-            (
-                "Threshold",
-                f"{model.threshold:.3f}"
-                + (", which maximises TSS on held-out predictions" if len(model.held_out) else ""),
-            ),
-            ("Plausibility, judged by an expert", None),
-        ],
-        "Prediction": [
-            ("Output", "Suitability from 0 to 1, and suitable habitat at or above the threshold"),
-            ("Scenarios", projection or "None"),
-            ("Novel environments", "Multivariate environmental similarity (Elith et al. 2010)"),
-        ],
-    }
+def map_cautions(facts: MapFacts, *, is_home: bool) -> list[str]:
+    """What the maps add to those. ``is_home`` says that they are of the training layers."""
+    found = []
+    if not is_home:
+        found.append(
+            "These maps are of another place or time than the model was trained on. Its scores "
+            "were measured there, and do not hold here."
+        )
+    novel = facts.whole.novel_percent
+    if novel.max() >= 1:
+        most = "Up to " if novel.ndim else ""
+        found.append(
+            f"{most}{float(novel.max()):.0f}% of the mapped area lies outside the conditions that "
+            "the model was trained on."
+        )
+    if facts.study_area is not None:
+        found.append(
+            "The model was trained and scored within the study area. Beyond its edge the map "
+            "shows where conditions are alike, not where the species lives."
+        )
+    if (change := facts.headline.change) is not None:
+        if change["novel"].max() >= 1:
+            found.append(
+                f"In the scenarios, up to {change['novel'].max():.0f}% of the area has conditions "
+                "that the model never saw. Range change there is a guess."
+            )
+        if (unknown := (change["unknown"] / change["current"]).max()) > 0:
+            found.append(
+                f"Scenarios have no data for up to {100 * unknown:.2g}% of today's habitat. It "
+                "counts as neither lost nor kept."
+            )
+    return found

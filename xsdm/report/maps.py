@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 from matplotlib.patches import Patch
 
@@ -33,9 +34,11 @@ _CLASS_COLOURS = {
 }
 
 
-def coarsened(layer: xr.DataArray, pixels: int = _MOST_PIXELS) -> xr.DataArray:
-    """Small enough to draw, computed chunk by chunk. Classes are sampled, numbers averaged."""
+def thumbnail(layer: xr.DataArray) -> xr.DataArray:
+    """Small enough to draw; lazy if the layer is. Classes are sampled, numbers averaged."""
     grid = Grid.of(layer)
+    has_panels = layer.size > math.prod(grid.shape)
+    pixels = _MOST_PIXELS // 2 if has_panels else _MOST_PIXELS
     steps = {
         dim: min(math.ceil(max(grid.shape) / pixels), max(layer.sizes[dim] // 2, 1))
         for dim in grid.dims
@@ -50,7 +53,7 @@ def coarsened(layer: xr.DataArray, pixels: int = _MOST_PIXELS) -> xr.DataArray:
             .assign_attrs(layer.attrs)
             .rename(layer.name)
         )
-    return layer.compute()
+    return layer
 
 
 def _classes(layer: xr.DataArray) -> dict[float, str] | None:
@@ -112,6 +115,7 @@ def plot_map(
     ax: Any = None,
     figure: Any = None,
     title: str | None = None,
+    study_area: xr.DataArray | None = None,
     **imshow: Any,
 ) -> Any:
     """Draw a map, with records if given. A large map is coarsened, never loaded whole.
@@ -125,7 +129,7 @@ def plot_map(
     count = math.prod(shape)
     if count > (_MOST_PANELS if ax is None else 1):
         raise ValueError(f"That is {count} maps. Choose fewer with .sel({extra[0]}=...).")
-    small = coarsened(layer, _MOST_PIXELS // (2 if count > 1 else 1)).transpose(*extra, *grid.dims)
+    small = thumbnail(layer).compute().transpose(*extra, *grid.dims)
     middle_y, classes = grid.y.low + grid.y.span / 2, _classes(small)
     stretch = 1 / max(np.cos(np.radians(middle_y)), 0.2) if grid.is_geographic else 1
     width, tallness = (
@@ -146,6 +150,7 @@ def plot_map(
     style = _colouring(small, classes) | imshow
     if {"vmin", "vmax"} & set(imshow):
         del style["norm"]
+    edge = None if study_area is None else thumbnail(study_area.astype(np.float32)).compute()
     shown = Grid.of(small)
     left, step_x, _, top, _, step_y = shown.geotransform
     extent = left, left + step_x * shown.x.size, top + step_y * shown.y.size, top
@@ -165,6 +170,8 @@ def plot_map(
                 "linewidths": 0.4,
             }
             own.scatter(*map_coordinates(points, grid), label="records", **marks)
+        if edge is not None:
+            _draw_edge(own, edge)
         own.set(xlim=sorted(extent[:2]), ylim=sorted(extent[2:]))
         own.set_title(
             ", ".join(str(small[d].values[k]) for d, k in zip(extra, at, strict=True))
@@ -179,6 +186,18 @@ def plot_map(
         axes[0].figure.suptitle(title)
     _legend(list(axes), image, small, classes)
     return np.reshape(axes, shape) if count > 1 else axes[0]
+
+
+def _draw_edge(ax: Axes, inside: xr.DataArray) -> None:
+    grid = Grid.of(inside)
+    values = np.nan_to_num(inside.transpose(*grid.dims).values)
+    if min(grid.shape) > 1 and values.min() < 0.5 < values.max():
+        # Black on white shows against every colour of the map.
+        for shade, width in ("white", 2.2), ("black", 1):
+            ax.contour(
+                grid.x.centres(), grid.y.centres(), values, [0.5], colors=shade, linewidths=width
+            )
+        ax.plot([], [], color="black", linewidth=1, label="study area")
 
 
 def _legend(
@@ -197,4 +216,4 @@ def _legend(
         image, ax=axes, shrink=0.8, aspect=30, label=with_unit(name, layer.attrs.get("units"))
     )
     if handles:
-        axes[0].legend(loc="lower left", frameon=True, handletextpad=0)
+        axes[0].legend(loc="lower left", frameon=True, handletextpad=0.4)

@@ -77,15 +77,18 @@ class ModelPlots:
         self._model = model
 
     def _env(self, env: xr.Dataset | None) -> xr.Dataset:
-        if env is None and self._model.env is None:
+        env = self._model.env if env is None else env
+        if env is None:
             raise ValueError("This model was not fitted on rasters here. Pass the Dataset to map.")
-        return self._model.env if env is None else env
+        return env
 
     def map(self, env: xr.Dataset | None = None, *, records: bool = True, **options: Any) -> Any:
-        """Suitability, with the presences."""
+        """Suitability, with the presences and the edge of the study area."""
         data = self._model.training
         points = data.places[data.y] if records and data.places is not None else None
-        return plot_map(predict(self._env(env), self._model), points, **options)
+        env = self._env(env)
+        area = self._model.study_area.on(env) if records else None
+        return plot_map(predict(env, self._model), points, study_area=area, **options)
 
     def novelty(self, env: xr.Dataset | None = None, *, layer: str = "mess", **options: Any) -> Any:
         """One layer of ``ds.sdm.novelty``. In the default, red is outside the training range."""
@@ -165,7 +168,7 @@ class ModelPlots:
             label = f"fold {k + 1}: AUC {scores['auc'].iloc[k]:.2f}"
             ax.plot(1 - counts.specificity, counts.sensitivity, color=colour(k), label=label)
         ax.plot([0, 1], [0, 1], ":", color="grey", label="chance")
-        zeros = "absences" if self._model.training.has_absences else "background"
+        zeros = self._model.training.family.zeros
         ax.set(
             xlabel=f"Share of {zeros} called suitable", ylabel="Share of presences found", aspect=1
         )
@@ -177,7 +180,9 @@ class ModelPlots:
         """Held-out presence rate by suitability, with background weighted as in the fit."""
         ax, rows = axes_or_new(ax, (4.5, 4.5)), self._held_out()
         y, p = paired(rows["observed"], rows["predicted"])
-        is_balanced = self._model.provenance["balance"] and not self._model.training.has_absences
+        is_balanced = (
+            self._model.provenance["balance"] and not self._model.training.family.is_calibrated
+        )
         if is_balanced:
             repeated = np.r_[
                 np.resize(np.flatnonzero(y), max((~y).sum(), y.sum())), np.flatnonzero(~y)

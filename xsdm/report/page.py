@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -14,16 +15,17 @@ from matplotlib.figure import Figure
 from xsdm.explain import permutation_importance
 from xsdm.fitting.model import Model
 from xsdm.grid.grid import Grid
+from xsdm.grid.points import Places
+from xsdm.grid.sampling import values_at
+from xsdm.grid.stack import Stack
 from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.staging import staged_file
-from xsdm.project.area import area, binary, class_areas
-from xsdm.project.change import range_change
-from xsdm.project.novelty import novelty
-from xsdm.project.predict import predict, uncertainty
-from xsdm.report.findings import cautions, odmap
+from xsdm.project.assess import assess
+from xsdm.report.findings import cautions, map_cautions
+from xsdm.report.map_facts import MapFacts, map_facts
 from xsdm.report.maps import plot_map
+from xsdm.report.methods import odmap
 from xsdm.report.style import style
-from xsdm.scorers.tiles import LARGEST_VALUE
 
 _MEANINGS = {
     "auc": (
@@ -42,6 +44,7 @@ _MEANINGS = {
     "specificity": ("Specificity", "The share of the other sites that lie outside it."),
 }
 _MOST_CURVES = 12
+_SITES_COMPARED = 20
 
 
 @dataclass(frozen=True)
@@ -60,56 +63,83 @@ def _picture(
     return _Picture(base64.b64encode(buffer.getvalue()).decode(), caption)
 
 
-def _map(layer: xr.DataArray, caption: str, points: Any = None) -> _Picture:
-    return _picture(lambda figure: plot_map(layer, points, figure=figure), caption)
-
-
 def write_report(
     model: Model,
     path: PathLike,
     *,
-    env: xr.Dataset | None = None,
-    future: xr.Dataset | None = None,
+    env: xr.Dataset | None,
+    future: xr.Dataset | None,
+    dropped: pd.DataFrame | None,
+    title: str | None,
+    records: bool,
+    overwrite: bool,
+    storage_options: StorageOptions,
+) -> None:
+    """``Model.report``."""
+    env = model.env if env is None else env
+    if future is not None and env is None:
+        raise ValueError("Range change needs the present too: pass env=.")
+    with staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged:
+        facts = None if env is None else map_facts(model, assess(env, model, future))
+        is_home = env is None or _is_home(model, env)
+        page = render(model, facts, is_home=is_home, dropped=dropped, title=title, records=records)
+        staged.write_text(page, encoding="utf-8")
+
+
+def _is_home(model: Model, env: xr.Dataset) -> bool:
+    """Whether these are the layers that the model was trained on, as far as can be told."""
+    stack = Stack.of(env, model.predictors)
+    if env is model.env:
+        return True
+    if any(size > 1 for size in stack.extra.values()):
+        return False
+    if model.provenance.get("grid", str(stack.grid)) != str(stack.grid):
+        return False
+    if model.witnesses is None or (model.witnesses.crs is None) != (stack.grid.crs is None):
+        return "grid" in model.provenance
+    places = model.witnesses.to(stack.grid.crs)
+    rows, columns = stack.grid.locate(places.x, places.y)
+    known = np.isfinite(places.x)
+    if (rows[known] < 0).any():
+        return False
+    # A few sites, so that few chunks are read.
+    sites = np.flatnonzero(known)[:_SITES_COMPARED]
+    found = model.schema.matrix(pd.DataFrame(values_at(stack, rows[sites], columns[sites])))
+    return bool(np.allclose(found, model.training.X[sites], rtol=1e-4, equal_nan=True))
+
+
+def render(
+    model: Model,
+    facts: MapFacts | None,
+    *,
+    is_home: bool = True,
     dropped: pd.DataFrame | None = None,
     title: str | None = None,
     records: bool = True,
-    overwrite: bool = False,
-    storage_options: StorageOptions = None,
-) -> None:
-    """Write the data, scores, maps, curves, cautions and ODMAP methods of a model as one page.
-
-    Parameters
-    ----------
-    env
-        The Dataset to map; by default the one the model was fitted on, if any.
-    future
-        Scenarios, to map range change.
-    dropped
-        Records with a ``reason`` column, as ``clean`` gives them.
-    records
-        False leaves the sites off the maps, for a species whose locations are confidential.
-    """
-    with staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged:
-        env, data = model.env if env is None else env, model.training
-        if future is not None and env is None:
-            raise ValueError("Range change needs the present too: pass env=.")
-        title = title or model.provenance.get("species", "")
-        page: dict[str, Any] = {
-            "model": model,
-            "title": title,
-            "cautions": cautions(model),
-            "scores": _scores(model),
-        }
-        page["dropped"] = {} if dropped is None else dropped["reason"].value_counts().to_dict()
-        points = data.places[data.y] if records and data.places is not None else None
-        if env is not None:
-            _add_maps(page, model, env, future, points)
-        _add_diagnostics(page, model, show_folds=points is not None)
-        page["odmap"] = odmap(model, title, page.get("scenarios"))
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("xsdm.report", "."), autoescape=True
-        )
-        staged.write_text(templates.get_template("page.html").render(page), encoding="utf-8")
+) -> str:
+    """The page as text."""
+    sites = model.training
+    title = title or model.provenance.get("species", "")
+    reasons = {} if dropped is None else dropped["reason"].value_counts().to_dict()
+    page: dict[str, Any] = {
+        "model": model,
+        "title": title,
+        "cautions": cautions(model),
+        "scores": _scores(model),
+        "dropped": reasons,
+        "is_home": is_home,
+    }
+    points = sites.places[sites.y] if records and sites.places is not None else None
+    mapped = None
+    if facts is not None:
+        _add_maps(page, model, facts, points, show_edge=records)
+        _add_areas(page, facts)
+        page["cautions"] += map_cautions(facts, is_home=is_home)
+        mapped = facts.grid
+    _add_diagnostics(page, model, show_folds=points is not None)
+    page["odmap"] = odmap(model, title, reasons, mapped, page.get("scenarios"))
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("xsdm.report", "."), autoescape=True)
+    return templates.get_template("page.html").render(page)
 
 
 def _scores(model: Model) -> list[tuple[str, str, str, str]]:
@@ -126,63 +156,66 @@ def _scores(model: Model) -> list[tuple[str, str, str, str]]:
     ]
 
 
-def _novel_share(mess: xr.DataArray) -> xr.DataArray:
-    outside, whole = class_areas(mess, [-LARGEST_VALUE, -1e-30])
-    return 100 * outside / whole
-
-
 def _add_maps(
-    page: dict[str, Any], model: Model, env: xr.Dataset, future: xr.Dataset | None, points: Any
+    page: dict[str, Any], model: Model, facts: MapFacts, points: Places | None, *, show_edge: bool
 ) -> None:
-    suitability, mess = predict(env, model), novelty(env, model)["mess"]
-    page["main_map"] = _map(suitability, "Habitat suitability, from 0 (low) to 1 (high).", points)
-    page["maps"] = [
-        _map(
-            binary(suitability, model.threshold),
-            f"Habitat with a suitability of {model.threshold:.2f} or more.",
-        ),
-        _map(mess, "Similarity to the training sites. In red, the model extrapolates."),
+    pictures = facts.pictures
+    show_edge = show_edge and facts.study_area is not None
+
+    def draw(name: str, caption: str, marks: Places | None = None, edge: str = "edge") -> _Picture:
+        layer = pictures[name]
+        area = pictures[edge] if show_edge else None
+        if marks is not None and marks.crs is not None and Grid.of(layer).crs is None:
+            marks = None
+        return _picture(lambda f: plot_map(layer, marks, figure=f, study_area=area), caption)
+
+    caption = "Habitat suitability, from 0 (low) to 1 (high)."
+    page["maps"] = []
+    if show_edge and "close-up" in pictures:
+        page["main_map"] = draw("close-up", caption, points, "close-up edge")
+        page["maps"].append(draw("suitability", "Suitability over the whole map."))
+    else:
+        page["main_map"] = draw("suitability", caption, points)
+    page["maps"] += [
+        draw("presence", f"Habitat with a suitability of {model.threshold:.2f} or more."),
+        draw("mess", "Similarity to the training sites. In red, the model extrapolates."),
     ]
-    if model.scorer.has_spread:
-        page["maps"].append(
-            _map(
-                uncertainty(env, model),
-                "The standard deviation of suitability among the model's parts.",
-            )
-        )
-    has_areas = Grid.of(env).crs is not None and suitability.ndim == 2
-    if has_areas:
-        page["classes"] = area(suitability)
-        page["suitable_km2"] = area(suitability, threshold=model.threshold)
-        page["suitable_percent"] = 100 * page["suitable_km2"] / page["classes"]["km2"].sum()
-        if (share := float(_novel_share(mess))) >= 1:
-            page["cautions"].append(
-                f"{share:.0f}% of the mapped area lies outside the conditions that the model "
-                "was trained on."
-            )
-    if future is not None:
-        change = range_change(suitability, predict(future, model), threshold=model.threshold)
-        page["change_map"] = _map(
-            change.map, "Range change, if the species can reach all new habitat."
-        )
-        if has_areas:
-            page["change"] = change.areas.assign(
-                novel=_novel_share(novelty(future, model)["mess"]).values.ravel()
-            )
-            page["change"].index = [
-                ", ".join(map(str, k if isinstance(k, tuple) else [k])) for k in change.areas.index
-            ]
-            if (share := page["change"]["novel"].max()) >= 1:
-                page["cautions"].append(
-                    f"In the scenarios, up to {share:.0f}% of the area has conditions that the "
-                    "model never saw. Range change there is a guess."
-                )
-            if (unknown := (change.areas["unknown"] / change.areas["current"]).max()) > 0:
-                page["cautions"].append(
-                    f"Scenarios have no data for up to {100 * unknown:.2g}% of today's habitat. "
-                    "It counts as neither lost nor kept."
-                )
-            page["scenarios"] = "; ".join(page["change"].index)
+    if "uncertainty" in pictures:
+        caption = "The standard deviation of suitability among the model's parts."
+        page["maps"].append(draw("uncertainty", caption))
+    if "change" in pictures:
+        caption = "Range change, if the species can reach all new habitat."
+        page["change_map"] = draw("change", caption)
+
+
+def _row_label(key: object) -> str:
+    return ", ".join(map(str, key if isinstance(key, tuple) else [key]))
+
+
+def _add_areas(page: dict[str, Any], facts: MapFacts) -> None:
+    areas = facts.headline
+    page["where"] = "mapped area" if facts.study_area is None else "study area"
+    if areas.change is not None:
+        page["scenarios"] = "; ".join(map(_row_label, areas.change.index))
+    if not facts.has_km:
+        return
+    if areas.suitable.size == 1:
+        page["classes"] = areas.classes.reset_index().set_index("class")
+        page["suitable_km2"] = areas.suitable.item()
+        page["suitable_percent"] = 100 * areas.suitable.item() / areas.mapped.item()
+    else:
+        steps = xr.Dataset({"km2": areas.suitable, "percent": 100 * areas.suitable / areas.mapped})
+        page["steps"] = _labelled(steps.to_dataframe())
+    scopes = {"Within the study area": facts.study_area, "Over the whole map": facts.whole}
+    page["changes"] = {
+        scope: _labelled(own.change)
+        for scope, own in scopes.items()
+        if own is not None and own.change is not None
+    }
+
+
+def _labelled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis([_row_label(key) for key in table.index])
 
 
 def _add_diagnostics(page: dict[str, Any], model: Model, *, show_folds: bool) -> None:

@@ -1,16 +1,17 @@
 """The comparison of algorithms and sources of records of Konowalik and Nosol (2021)."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xsdm.common.messages import check_choice, warn
+from xsdm.common.messages import SDMWarning, check_choice, warn
 from xsdm.common.parallel import compute, map_threads
 from xsdm.common.schema import as_names
 from xsdm.common.seeds import RandomState, as_seed, derive
@@ -18,18 +19,22 @@ from xsdm.evaluation.clustering import MapClusters, cluster_maps
 from xsdm.evaluation.ground_truth import ground_truth_score
 from xsdm.evaluation.metrics import evaluate
 from xsdm.evaluation.selection import MetricTracking, select_models, track_metrics
-from xsdm.fitting.assemble import Assembled, assemble, random_sites, raster_sites
+from xsdm.fitting.arguments import OneSpecies
 from xsdm.fitting.batch import announce_batch, attempt
 from xsdm.fitting.ensemble import as_recipe
-from xsdm.fitting.fit import area_pca, describe_rasters, fit_assembled, make_options
 from xsdm.fitting.model import Model
+from xsdm.fitting.plan import Plan
 from xsdm.grid.grid import Grid
-from xsdm.grid.points import find_column
-from xsdm.grid.stack import Stack, categorical_names
+from xsdm.grid.points import find_column, locate
+from xsdm.grid.sampling import values_at
+from xsdm.grid.stack import Stack
 from xsdm.models.glm import GLM
 from xsdm.models.names import ALGORITHMS
+from xsdm.prepare.background import sample_background
 from xsdm.prepare.pca import PCA
+from xsdm.prepare.pca import pca as components
 from xsdm.prepare.sources import describe_sources
+from xsdm.sites.background import BACKGROUND_SIZE
 from xsdm.studies.algorithm_figures import AlgorithmFigures
 from xsdm.studies.layout import map_table
 
@@ -128,10 +133,9 @@ def _survey(
         raise ValueError("Name the survey's column of 0 and 1 with observed=....")
     for column in filter(None, (observed, regions)):
         check_choice("column", column, truth.columns)
-    (sites,) = raster_sites(stack, [truth])
-    table = sites.table.assign(
-        observed=truth[observed].to_numpy(), region=truth[regions].to_numpy() if regions else 0
-    )
+    table = pd.DataFrame(values_at(stack, *locate(stack.grid, truth)))
+    table["observed"] = truth[observed].to_numpy()
+    table["region"] = truth[regions].to_numpy() if regions else 0
     usable = table.dropna(subset=[*stack.names, "observed"])
     if len(usable) < len(table):
         warn(
@@ -158,6 +162,7 @@ def compare_models(
     regions: str | None = None,
     ratings: Mapping[tuple[str, str], Mapping[str, float]] | None = None,
     pca: bool | PCA = True,
+    response: Literal[False] | None = None,
     random_state: RandomState = None,
 ) -> ModelStudy:
     """Fit every model to every source of records, and judge them all on an independent survey.
@@ -179,38 +184,52 @@ def compare_models(
         Your regional ratings by ``(source, model)``; see ``ground_truth_score``.
     pca
         True fits a PCA to the whole grid. For another area, pass ``env.sdm.pca(mask=...)``.
+    response
+        False says that every row of the sources is a presence, whatever their other columns.
     """
-    stack, seed = Stack.of(env).flat("Fitting"), as_seed(random_state)
+    stack = Stack.of(env).flat("Fitting")
+    seed = as_seed(random_state)
     named = models if isinstance(models, Mapping) else {name: name for name in as_names(models)}
     recipes = {label: as_recipe(_as_in_the_paper(model)) for label, model in named.items()}
     areas = masks if isinstance(masks, Mapping) else dict.fromkeys(sources, masks)
     for name in areas:
         check_choice("source", name, sources)
-    survey, options = (
-        _survey(stack, truth, observed, regions),
-        make_options("auto", True, area_pca(env, stack, pca, None)),
-    )
-    about = describe_rasters(stack) | {"background": "random cells of the source's mask"}
+    survey = _survey(stack, truth, observed, regions)
+    axes = components(env) if pca is True else pca
+    # One assembly serves all the models, so it keeps to what each of them needs.
+    members = list(recipes.values())
 
-    def gather(name: str) -> Assembled:
-        pool = random_sites(stack, derive(seed, name), areas.get(name))
-        return assemble(raster_sites(stack, [sources[name]])[0], pool, categorical_names(env))
+    def gather(name: str) -> Plan:
+        # As in the paper, a mask bounds the background, and leaves the presences alone.
+        background = sample_background(
+            env, BACKGROUND_SIZE, mask=areas.get(name), random_state=derive(seed, name)
+        )
+        call = OneSpecies(
+            sources[name],
+            members,
+            background=background,
+            response=response,
+            one_species=True,
+            pca=axes,
+            cv=None,
+        )
+        return Plan.of(call, env)
 
-    data = {name: attempt(gather, name) for name in sources}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*took each once", SDMWarning)
+        plans = {name: attempt(gather, name) for name in sources}
 
     def fit(key: tuple[str, str]) -> Model | str:
-        sites = data[key[0]]
-        if isinstance(sites, str):
-            return sites
-        return attempt(
-            fit_assembled, recipes[key[1]], sites, options, None, derive(seed, *key), about
-        )
+        plan = plans[key[0]]
+        if isinstance(plan, str):
+            return plan
+        about = plan.about | {"background": "random cells of the source's mask"}
+        own = replace(plan, recipe=recipes[key[1]], seed=derive(seed, *key), about=about)
+        return attempt(own.fit, "")
 
     keys = list(product(sources, recipes))
     outcomes = dict(zip(keys, map_threads(fit, keys, "fit"), strict=True))
-    fitted = {
-        key: replace(model, env=env) for key, model in outcomes.items() if isinstance(model, Model)
-    }
+    fitted = {key: model for key, model in outcomes.items() if isinstance(model, Model)}
     failures = {key: reason for key, reason in outcomes.items() if isinstance(reason, str)}
     announce_batch(fitted, failures)
     maps = map_table(env, fitted, {"source": list(sources), "model": list(recipes)})

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ from xsdm.prepare.clean import clean
 from xsdm.project.area import area
 from xsdm.project.predict import predict
 from xsdm.scorers.base import Array
+from xsdm.sites.response import standard_marks
+from xsdm.sites.table import NONE
 from xsdm.studies.background_figures import BackgroundFigures
 from xsdm.studies.layout import map_table
 
@@ -149,7 +151,7 @@ class BackgroundStudy:
         data = model.training
         replicates = (
             [data]
-            if data.replicate is None
+            if (data.replicate == NONE).all()
             else [data[data.y | (data.replicate == k)] for k in range(len(model.estimators))]
         )
         return [
@@ -230,6 +232,7 @@ def compare_backgrounds(
     per: str = "record",
     replicates: int = 4,
     mask: xr.DataArray | None = None,
+    response: Literal[False] | None = None,
     random_state: RandomState = None,
 ) -> BackgroundStudy:
     """Fit boosted trees to each species under three schemes of pseudo-absences.
@@ -249,6 +252,8 @@ def compare_backgrounds(
         the species' own cells out of its target group.
     mask
         The study area, which bounds the random points, the maps and their areas.
+    response
+        False says that every row is a presence, whatever the other columns.
     """
     check_choice("value of per", per, ("record", "cell"))
     model = BRT(learning_rate=0.001, bag_fraction=(0.5, 0.75)) if model is None else model
@@ -260,7 +265,9 @@ def compare_backgrounds(
         as_seed(random_state),
         as_points(records, Grid.of(env).crs).reset_index(drop=True),
     )
-    dropped = clean(env, records, by=by)[1].query("reason != 'duplicate'")
+    if response is None:
+        standard_marks(records, [by, "snapped", *env.data_vars])
+    dropped = clean(env, records, by=by, response=response)[1].query("reason != 'duplicate'")
     records = records.drop(dropped.index)
     backgrounds, presences = dict[tuple[Any, str], Any](), {}
     for name in as_names(species) or records[by].dropna().unique():
@@ -284,6 +291,8 @@ def compare_backgrounds(
         options: dict[str, Any] = {
             "subsample": False,
             "thin": False,
+            "response": False,
+            "one_species": True,
             "cv": None,
             "random_state": derive(seed, key[0]),
         }

@@ -12,13 +12,13 @@ from xsdm.common.messages import listing, warn
 from xsdm.common.names import match_names
 from xsdm.common.schema import Schema, as_names
 from xsdm.models.base import Estimator
+from xsdm.models.encoding import replacing
+from xsdm.models.labels import presence_column
 from xsdm.models.lowering.candidates import binary_slope, candidate
 from xsdm.models.lowering.classes import pandas_categories, text_labels
-from xsdm.models.lowering.labels import presence_column
 from xsdm.models.lowering.opaque import Inputs, Opaque, is_booster
 from xsdm.models.lowering.probes import probe_tile
 from xsdm.models.lowering.trees import CannotLowerError
-from xsdm.models.rows import replacing
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from zarr.storage import LocalStore
@@ -24,6 +25,25 @@ FUTURE_RESULTS = ("future.tif", "future_novelty.tif", "range_change.tif", "range
 
 def species_folder(name: object) -> str:
     return re.sub(r"\W+", "_", str(name)).strip("_")[:60] or "species"
+
+
+def species_folders(names: Sequence[object]) -> list[str]:
+    """Safe on every file system, and distinct even where it ignores case."""
+    plain = [species_folder(name) for name in names]
+    lower = [name.lower() for name in plain]
+    return [
+        name if lower.count(name.lower()) == 1 else f"{name}-{number}"
+        for number, name in enumerate(plain, 1)
+    ]
+
+
+def result_names(species: Sequence[object] | None, *, has_future: bool) -> list[str]:
+    """What a run will write if every fit succeeds; of one species if none are named."""
+    each = [*MODEL_RESULTS, *FUTURE_RESULTS] if has_future else list(MODEL_RESULTS)
+    if species is None:
+        return ["dropped.csv", *each]
+    within = [f"{folder}/{name}" for folder in species_folders(species) for name in each]
+    return ["dropped.csv", "species.csv", *within]
 
 
 def contents(result: Path) -> list[Path]:

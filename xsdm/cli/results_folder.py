@@ -12,13 +12,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from xsdm.cli.earlier_results import MANIFEST, earlier_results, results_in, write_manifest
+from xsdm.cli.folder_swap import settle, swap
+from xsdm.cli.result_names import contents, contents_and_sidecars
 from xsdm.common.messages import listing, warn
 from xsdm.io.drafts import draft_folder, has_rival, is_draft
 from xsdm.io.lineage import Lineage
 from xsdm.io.staging import naming_full_disk
-from xsdm.studies.earlier_results import MANIFEST, earlier_results, results_in, write_manifest
-from xsdm.studies.folder_swap import settle, swap
-from xsdm.studies.result_names import contents, contents_and_sidecars
 
 
 @dataclass

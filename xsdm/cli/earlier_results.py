@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 
 import rasterio
 
-from xsdm.fitting.model_file import load
+from xsdm.cli.result_names import contents, species_folder
+from xsdm.fitting.model import load
 from xsdm.io.zarr_keys import WORK_FOLDER
-from xsdm.studies.result_names import contents, species_folder
 
 MANIFEST = ".xsdm-results.json"
 _HEAD_BYTES = 2**16

@@ -1,0 +1,166 @@
+"""The commands and their flags. A flag that is left out stays None, for the library to decide."""
+
+import argparse
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from xsdm.common.version import __version__
+
+_EXAMPLE = """example:
+  xsdm run --predictors 'climate/*.tif' --categorical biome --occurrences sloths.csv --out sloths
+"""
+
+
+def given(args: Namespace, *same: str, **renamed: str) -> dict[str, Any]:
+    """The flags that were given, as a library call's keywords; ``keyword="flag"`` renames."""
+    flags = dict(zip(same, same, strict=True)) | renamed
+    values = {keyword: getattr(args, flag, None) for keyword, flag in flags.items()}
+    return {keyword: value for keyword, value in values.items() if value is not None}
+
+
+def _scenario(text: str) -> tuple[str, str]:
+    name, _, path = text.partition("=")
+    if not (name and path):
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=GLOB, as in ssp585='future/*.tif', got {text!r}"
+        )
+    return name, path
+
+
+def _rule(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+_MANY: dict[str, Any] = {"nargs": "+", "action": "extend"}
+_OFF: dict[str, Any] = {"action": "store_const", "const": False}
+_ON: dict[str, Any] = {"action": "store_const", "const": True}
+
+
+def _add_rasters(parser: ArgumentParser, *, for_fitting: bool) -> None:
+    add = parser.add_argument_group("predictors").add_argument
+    add(
+        "--predictors",
+        nargs="+",
+        required=True,
+        metavar="GLOB",
+        help="raster files, a folder, or a Zarr store",
+    )
+    add("--like", metavar="FILE", help="resample all layers to this raster's grid")
+    add("--raster-crs", metavar="CRS", help="the CRS of layers that state none")
+    add("--nodata", type=float, metavar="VALUE", help="a value that means missing, if undeclared")
+    add(
+        "--no-unit-check",
+        dest="check_units",
+        **_OFF,
+        help="accept layers that seem to be in other units",
+    )
+    if for_fitting:
+        add("--categorical", **_MANY, metavar="NAME", help="layers that hold classes")
+        add(
+            "--future",
+            **_MANY,
+            type=_scenario,
+            metavar="NAME=GLOB",
+            help="scenarios to project to; layers they lack stay as today",
+        )
+        add("--unchanged", **_MANY, metavar="NAME", help="layers that scenarios lack on purpose")
+
+
+def _add_records(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("records")
+    add = group.add_argument
+    add("--occurrences", required=True, metavar="FILE", help="CSV, Excel, GBIF download, ...")
+    add("--crs", help="the CRS of the records, if they are not in degrees")
+    add("--x", metavar="COLUMN", help="the longitudes or eastings, if their name is unusual")
+    add("--y", metavar="COLUMN", help="the same for latitudes or northings")
+    add("--layer", help="the sheet or layer, if the file has several")
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--response", metavar="COLUMN", help="a survey's 1 for presence and 0 for absence")
+    either("--no-response", dest="response", **_OFF, help="every row is a presence")
+    add("--weights", metavar="COLUMN", help="each record's weight")
+    add("--groups", metavar="COLUMN", help="keep its values together in the folds")
+    add("--species-column", metavar="COLUMN", help="model each species named in this column")
+    add("--species", nargs="+", metavar="NAME", help="model only these; the rest can be background")
+    add("--one-species", **_ON, help="treat all the names in the file as one species")
+    add("--keep-non-wild", dest="wild_only", **_OFF, help="keep fossil and captive records")
+    add(
+        "--thin-km",
+        type=float,
+        metavar="KM",
+        help="least distance between records (default: one presence per cell)",
+    )
+
+
+def _add_model(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    add = group.add_argument
+    add("--model", "--algorithm", metavar="NAME", help="ensemble (default), maxent, brt, rf, ...")
+    add(
+        "--background",
+        metavar="KIND",
+        help="random, target-group, effort, or a file of points (default: a target group if it "
+        "is large, else random)",
+    )
+    either = group.add_mutually_exclusive_group().add_argument
+    either(
+        "--buffer-km",
+        type=float,
+        metavar="KM",
+        help="the study area's reach from the records (default: by their spread)",
+    )
+    either(
+        "--whole-grid",
+        dest="mask",
+        action="store_const",
+        const="all",
+        help="take the whole grid as the study area",
+    )
+    add("--threshold", type=_rule, metavar="RULE", help="max_tss (default), p10, ..., or a number")
+    add("--pca", **_ON, help="learn from principal components")
+    add("--seed", type=int, help="for all that is random (default: 0)")
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="xsdm", description="Species distribution modelling.")
+    parser.add_argument("--version", action="version", version=f"xsdm {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    demo = commands.add_parser("demo", help="model a virtual species, offline")
+    demo.add_argument(
+        "--out", type=Path, default=Path("xsdm-demo"), metavar="DIR", help="(default: xsdm-demo)"
+    )
+
+    run = commands.add_parser(
+        "run",
+        help="from your rasters and records to maps and a report",
+        description="Clean the records, fit and validate a model, map it, and write a report.",
+        epilog=_EXAMPLE,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    _add_rasters(run, for_fitting=True)
+    _add_records(run)
+    _add_model(run)
+    run.add_argument("--out", type=Path, required=True, metavar="DIR", help="the results' folder")
+
+    predict = commands.add_parser("predict", help="map a saved model on other rasters")
+    add = predict.add_argument
+    add("model", metavar="MODEL", help="a model.xsdm file")
+    _add_rasters(predict, for_fitting=False)
+    add("--out", required=True, metavar="FILE", help="a path or URL ending in .tif, .zarr or .nc")
+    add("--clamp", **_ON, help="hold predictors within their training range")
+
+    for command in demo, run:
+        command.set_defaults(seed=0)  # The same command gives the same results.
+    for command in demo, run, predict:
+        add = command.add_argument
+        add("--overwrite", action="store_true", help="replace earlier results")
+        add(
+            "--scheduler",
+            default="threads",
+            help="threads (default), synchronous, distributed, or a dask scheduler's address",
+        )
+    return parser

@@ -1,0 +1,89 @@
+"""The arguments of the four ``fit`` calls. Each is declared and described once."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from xsdm.common.messages import check_choice
+from xsdm.common.seeds import RandomState
+from xsdm.fitting.ensemble import ModelLike
+from xsdm.fitting.scores import Rule, check_rule
+from xsdm.fitting.splits import CV
+from xsdm.grid.points import Points
+from xsdm.prepare.pca import PCA
+from xsdm.sites.options import SiteOptions, SpeciesOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningOptions:
+    """
+    Parameters
+    ----------
+    balance
+        "auto" gives the background the same total weight as the presences. False does not.
+    subsample
+        Let costly algorithms average fits to several draws from a large background.
+    pca
+        True, or a fitted ``PCA``, to learn from principal components. True fits them to the layers
+        within ``mask``; or for a table to the training rows, and again within each fold.
+    cv
+        "spatial", a number of random folds, any splitter, or None to put validation off until a
+        score or the threshold is needed. Spatial folds of a table need its coordinates.
+    threshold
+        Where suitability becomes habitat: a rule of ``xsdm.evaluation.find_threshold``, applied to
+        the out-of-fold predictions; or a number.
+    random_state
+        Seeds all that is random.
+    """
+
+    balance: bool | Literal["auto"] = "auto"
+    subsample: bool = True
+    pca: bool | PCA = False
+    cv: CV | None = "spatial"
+    threshold: Rule = "max_tss"
+    random_state: RandomState = None
+
+    def check(self) -> None:
+        check_choice("value of balance", self.balance, ("auto", True, False))
+        check_rule(self.threshold)
+        if not isinstance(self.pca, bool | PCA):
+            raise TypeError(
+                f"pca must be True, False or the result of ds.sdm.pca(), got {self.pca!r}."
+            )
+
+
+@dataclass(frozen=True)
+class OneSpecies(SiteOptions, LearningOptions):
+    """
+    Parameters
+    ----------
+    presences
+        Where the species was seen; with ``response``, every site that was searched. For rasters,
+        a GeoDataFrame in any CRS or a table with lon/lat or x/y columns.
+    model
+        A name such as "maxent" or "brt", any scikit-learn classifier, a list of those, an
+        ``Ensemble`` or a ``Tuned`` model.
+    one_species
+        True says that all the names in the records' species column are of one species. Otherwise
+        several species are refused.
+    """
+
+    presences: Points
+    model: ModelLike = "ensemble"
+    one_species: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class ManySpecies(SpeciesOptions, SiteOptions, LearningOptions):
+    """
+    Parameters
+    ----------
+    records
+        A row for each record of any species; with ``response``, for each site and species. For
+        rasters, a GeoDataFrame in any CRS or a table with lon/lat or x/y columns.
+    model
+        A name such as "maxent" or "brt", any scikit-learn classifier, a list of those, an
+        ``Ensemble`` or a ``Tuned`` model.
+    """
+
+    records: Points
+    model: ModelLike = "ensemble"

@@ -1,0 +1,160 @@
+"""``Plan``: a call of ``fit`` once its sites are read, and the fit of each species from it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from xsdm.common.messages import CannotFitError, listing, refusal
+from xsdm.common.schema import class_labels
+from xsdm.common.seeds import as_seed, derive
+from xsdm.common.version import __version__
+from xsdm.fitting.arguments import ManySpecies, OneSpecies
+from xsdm.fitting.ensemble import as_recipe
+from xsdm.fitting.model import Model
+from xsdm.fitting.scores import Rule, Validation, check_rule
+from xsdm.fitting.splits import CV, make_folds
+from xsdm.fitting.training import Options, Recipe, distinct_notes, train
+from xsdm.fitting.validation import cross_validate, validate_later
+from xsdm.grid.points import Points
+from xsdm.grid.stack import Stack
+from xsdm.io.taxa import species_names
+from xsdm.prepare.pca import pca
+from xsdm.sites.assembly import Request, assemble_rasters, assemble_tables
+from xsdm.sites.pool import Pool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that the fits of one call share. It travels to each worker once, without ``env``."""
+
+    pool: Pool
+    recipe: Recipe
+    options: Options
+    cv: CV | None
+    threshold: Rule
+    seed: int
+    is_many: bool
+    about: dict[str, Any]
+    """What every model's provenance starts from."""
+    env: xr.Dataset | None = None
+
+    @classmethod
+    def of(cls, call: OneSpecies | ManySpecies, env: xr.Dataset | None = None) -> "Plan":
+        call.check()
+        recipe = as_recipe(call.model)
+        seed = as_seed(call.random_state)
+        many = call if isinstance(call, ManySpecies) else None
+        request = Request(
+            call.records if isinstance(call, ManySpecies) else call.presences,
+            call,
+            many,
+            seed,
+            recipe.categorical,
+            recipe.keeps_incomplete_rows,
+            recipe.needs_background,
+        )
+        pool = assemble_tables(request) if env is None else assemble_rasters(env, request)
+        about: dict[str, Any] = {"versions": _versions(), "balance": bool(call.balance)}
+        if rule := getattr(request.records, "attrs", {}).get("thinning"):
+            about["thinned_before"] = str(rule)
+        about |= {key: str(value) for key in ("weights", "groups") if (value := getattr(call, key))}
+        if isinstance(call, OneSpecies):
+            presences = pool.usable_records("")
+            about |= _species_of(call, presences.record[presences.y].tolist())
+        options = Options(bool(call.balance), call.subsample, call.pca)
+        if env is not None:
+            schema = pool.sites.schema
+            stack = Stack.of(env, schema.names)
+            about |= _describe(stack)
+            if call.pca is True:  # It uses no response, so it is fitted once for all folds.
+                numeric = [name for name in schema.names if name not in schema.categorical]
+                options = replace(options, pca=pca(env, mask=call.mask_layer, predictors=numeric))
+        threshold = check_rule(call.threshold)
+        return cls(pool, recipe, options, call.cv, threshold, seed, many is not None, about, env)
+
+    def fit(self, name: Hashable) -> Model:
+        """Train and validate one species, without warning: the notes stay on the model."""
+        seed = derive(self.seed, "species", name) if self.is_many else self.seed
+        assembled = self.pool.for_species(name, seed)
+        sites = assembled.sites
+        recipe = self.recipe
+        folds = (
+            make_folds(self.cv, sites, seed) if self.cv is not None and not sites.y.all() else None
+        )
+        fitted = train(recipe, sites, self.options, seed)
+        if not fitted.learned:
+            raise CannotFitError(
+                f"The {recipe.name} model learned nothing: it would map one value everywhere. The "
+                "predictors do not separate these presences from the rest, or there are too few."
+            )
+        validation: Any = partial(validate_later, recipe, sites, self.options, seed)
+        if folds is not None:
+            validation = cross_validate(recipe, sites, self.options, folds, seed, self.threshold)
+        checked = validation.notes if isinstance(validation, Validation) else []
+        tables = dict(fitted.tables)
+        if fitted.pca is not None:
+            tables["loadings"] = fitted.pca.loadings_
+        provenance = {"model": repr(recipe), "seed": seed, "background": assembled.origin}
+        provenance |= {"clamps": any(getattr(each, "clamp", False) for each in fitted.estimators)}
+        if self.is_many:
+            provenance["species"] = str(name)
+        return Model(
+            name=recipe.name,
+            scorer=fitted.scorer,
+            training=sites.scored,
+            counts=assembled.counts,
+            notes=distinct_notes([assembled.notes, fitted.notes, checked]),
+            provenance=provenance | self.about,
+            tables=tables,
+            study_area=assembled.area,
+            threshold_rule=self.threshold,
+            grid=self.pool.grid,
+            _validation=validation,
+            left_out=assembled.left_out,
+            estimators=fitted.estimators,
+            pca=fitted.pca,
+            env=self.env,
+        )
+
+
+def _species_of(call: OneSpecies, rows: list[int]) -> dict[str, str]:
+    """The name that the presences share, if they have any."""
+    records: Points = call.presences
+    if not isinstance(records, pd.DataFrame):
+        return {}
+    roles = [call.response, call.weights, call.groups]
+    names = species_names(records.iloc[rows].drop(columns=[c for c in records if c in roles]))
+    found = list(names.value_counts().index)
+    if len(found) > 1 and not call.one_species:
+        raise refusal(
+            f"Column {names.name!r} names {len(found)} species: {listing(found, 5)}.",
+            python=f"Model each with fit_species(..., by={names.name!r}), or pass one_species=True "
+            "if they are names of one.",
+            command_line=f"Add --species-column {names.name} to model each, or --one-species if "
+            "they are names of one.",
+        )
+    return {"species": found[0]} if found else {}
+
+
+def _describe(stack: Stack) -> dict[str, Any]:
+    attrs = {
+        str(name): layer.attrs for name, layer in zip(stack.names, stack.variables, strict=True)
+    }
+    labels = {name: class_labels(own) for name, own in attrs.items()}
+    return {
+        "grid": str(stack.grid),
+        "cell_size": f"{abs(stack.grid.x.step):.6g} × {abs(stack.grid.y.step):.6g}",
+        "units": {name: str(own["units"]) for name, own in attrs.items() if own.get("units")},
+        "classes": {name: list(map(list, own.items())) for name, own in labels.items() if own},
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = "numpy", "scipy", "numba", "scikit-learn", "lightgbm", "xarray"
+    return {"xsdm": __version__, **{name: version(name) for name in libraries}}

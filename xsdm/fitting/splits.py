@@ -1,0 +1,151 @@
+"""From the argument ``cv`` to the rows of each fold."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeAlias
+
+import numpy as np
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from xsdm.common.messages import check_choice
+from xsdm.common.seeds import derive
+from xsdm.evaluation.folds import BufferedLeaveOneOut, SpatialBlocks, Split, Splitter, balance
+from xsdm.scorers.base import Array
+from xsdm.sites.pool import borrowed
+from xsdm.sites.table import NONE, Sites, Source
+
+_FOLDS = 5
+
+
+class Splits(Protocol):
+    """A splitter, as scikit-learn has them."""
+
+    def split(self, X: Array, y: Array, groups: Array | None = None) -> object: ...
+
+
+CV: TypeAlias = Literal["spatial"] | int | Splits
+
+
+@dataclass(frozen=True)
+class Folds:
+    splits: list[Split]
+    description: str
+    notes: list[str] = field(default_factory=list)
+    is_pooled: bool = False
+    """Whether the folds are too small to score one by one."""
+
+
+def make_folds(cv: CV, sites: Sites, seed: int) -> Folds:
+    """The records of other groups are never held out, and never train the fold that they lie in."""
+    seed = derive(seed, "folds")
+    is_scored = sites.source != Source.OTHER_GROUP
+    folds = _make_folds(cv, sites.scored, seed)
+    if is_scored.all():
+        return folds
+    scored = np.flatnonzero(is_scored)
+    stand_in = borrowed(sites, np.arange(len(sites)), is_scored, seed)
+    splits = [
+        (np.flatnonzero(np.isin(stand_in, scored[learn])), scored[test])
+        for learn, test in folds.splits
+    ]
+    return Folds(splits, folds.description, folds.notes, folds.is_pooled)
+
+
+def _make_folds(cv: CV, sites: Sites, seed: int) -> Folds:
+    has_groups = bool((sites.group != NONE).any())
+    if isinstance(cv, str):
+        check_choice("cv", cv, ["spatial"])
+        if has_groups:
+            return _grouped_folds(_FOLDS, sites, seed)
+        if (folds := _spatial_folds(sites, seed)) is not None:
+            return folds
+        folds = _random_folds(_FOLDS, sites, seed)
+        note = (
+            "The sites lack distinct coordinates, so the folds are random and the scores "
+            "optimistic."
+        )
+        return Folds(folds.splits, folds.description, [note, *folds.notes])
+    if isinstance(cv, int | np.integer):
+        return (_grouped_folds if has_groups else _random_folds)(int(cv), sites, seed)
+    if not hasattr(cv, "split"):
+        raise TypeError(f"cv must be 'spatial', a number, a splitter or None, got {cv!r}.")
+    splits = _split_by(cv, sites, has_groups, seed)
+    is_lopsided = any(sites.y[test].all() or not sites.y[test].any() for _, test in splits)
+    description = type(cv).__name__ if isinstance(cv, PredefinedSplit) else repr(cv)
+    return Folds(splits, description, is_pooled=is_lopsided or isinstance(cv, BufferedLeaveOneOut))
+
+
+def _split_by(cv: Splits, sites: Sites, has_groups: bool, seed: int) -> list[Split]:
+    if isinstance(cv, Splitter | PredefinedSplit) and has_groups:
+        raise ValueError(
+            f"{type(cv).__name__} would split the groups. Leave out groups=, or pass as cv a "
+            "number of folds or a splitter such as GroupKFold."
+        )
+    if isinstance(cv, Splitter):
+        return list(cv.split(sites.X[:, sites.numeric], sites.y, sites.places))
+    if isinstance(cv, PredefinedSplit):
+        return _by_label(_predefined(cv.test_fold, sites, seed))
+    if has_groups:
+        return list(cv.split(sites.X, sites.y, sites.group))  # type: ignore[call-overload]
+    if get_routing_for_object(cv).consumes("split", ["groups"]):
+        raise ValueError(f"{cv!r} needs groups. Name their column with groups=....")
+    return list(cv.split(sites.X, sites.y))  # type: ignore[call-overload]
+
+
+def _predefined(labels: Array, sites: Sites, seed: int) -> Array:
+    """Labels are by the rows as given, whichever of those were left out or reordered since."""
+    if len(labels) not in (sites.given[0], sum(sites.given)):
+        if len(labels) == len(sites):
+            return labels
+        raise ValueError(
+            f"PredefinedSplit has {len(labels):,} labels. Give one for each of the "
+            f"{sites.given[0]:,} records, and then for each row of any background or absences."
+        )
+    is_known = (sites.record != NONE) & (sites.record < len(labels))
+    return borrowed(sites, labels[np.where(is_known, sites.record, 0)], is_known, seed)
+
+
+def _by_label(labels: Array) -> list[Split]:
+    """A fold for each label but -1, whose sites always train."""
+    return [
+        (np.flatnonzero(labels != label), np.flatnonzero(labels == label))
+        for label in np.unique(labels[labels != -1])
+    ]
+
+
+def _too_few(wanted: int, count: int, what: str = "sites") -> list[str]:
+    if count < wanted:
+        return [f"There are too few {what} for {wanted} folds, so there are {count}."]
+    return []
+
+
+def _random_folds(wanted: int, sites: Sites, seed: int) -> Folds:
+    count = min(wanted, sites.rarer_count)
+    if count < 2:
+        raise ValueError("Cross-validation needs two folds, and two sites of each class.")
+    splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(sites.X, sites.y)
+    return Folds(list(splits), f"{count} random folds", _too_few(wanted, count))
+
+
+def _grouped_folds(wanted: int, sites: Sites, seed: int) -> Folds:
+    count = min(wanted, len(np.unique(sites.group[sites.y])))
+    if count < 2:
+        raise ValueError("Cross-validation needs two folds, and presences in two groups.")
+    splits = _by_label(balance(sites.group, sites.y, count, seed))
+    return Folds(splits, f"{count} folds of whole groups", _too_few(wanted, count, "groups"))
+
+
+def _spatial_folds(sites: Sites, seed: int) -> Folds | None:
+    places = sites.places
+    if places is None or not np.isfinite(places.x + places.y).all():
+        return None
+    spots = places.x + 1j * places.y
+    most = min(_FOLDS, len(set(spots[sites.y])), len(set(spots[~sites.y])))
+    for count in range(most, 1, -1):
+        blocks = SpatialBlocks(n_splits=count, random_state=seed)
+        labels, size = blocks.layout(sites.X[:, sites.numeric], sites.y, places)
+        if all(len(set(labels[rows])) == count for rows in (sites.y, ~sites.y)):
+            side = f"{float(f'{size:.3g}'):,g} {'km' if places.crs else 'map units'}"
+            description = f"{count} spatial folds of blocks {side} wide"
+            return Folds(_by_label(labels), description, _too_few(_FOLDS, count))
+    return None

@@ -1,0 +1,1 @@
+"""The one table of sites that every model learns from, and how it is put together."""

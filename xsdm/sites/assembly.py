@@ -1,0 +1,261 @@
+"""The one assembly of sites: from rasters or tables, for one species or many."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xsdm.common.messages import check_choice, warn
+from xsdm.common.names import match_names
+from xsdm.common.schema import Schema, as_names
+from xsdm.common.seeds import derive
+from xsdm.grid.lottery import Cells, Lottery, sample_and_draw
+from xsdm.grid.points import Places, Points, locate, swap_hint
+from xsdm.grid.sampling import values_at
+from xsdm.grid.stack import Stack, categorical_names, is_true
+from xsdm.prepare.background import sampling_effort
+from xsdm.scorers.base import Array
+from xsdm.scorers.tiles import is_valid
+from xsdm.sites.area import (
+    AS_GIVEN,
+    SPANNING_SHARE,
+    WHOLE_GRID,
+    StudyArea,
+    area_around,
+    area_of_mask,
+)
+from xsdm.sites.background import BACKGROUND_SIZE, DRAWN, background_kind
+from xsdm.sites.given import as_table, describe, read_marks, role_columns, species_codes
+from xsdm.sites.options import SiteOptions, SpeciesOptions
+from xsdm.sites.pool import Pool
+from xsdm.sites.predictors import shared_columns
+from xsdm.sites.response import Mark
+from xsdm.sites.table import NONE, Sites, Source
+
+_MASK = "the study area's mask"
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that an assembly is asked for."""
+
+    records: Points
+    options: SiteOptions
+    many: SpeciesOptions | None
+    """None for one species."""
+    seed: int
+    classes: tuple[Hashable, ...] = ()
+    """Names or positions of predictors that the model itself declares categorical."""
+    keeps_incomplete_rows: bool = False
+    needs_background: bool = True
+
+    @property
+    def points(self) -> list[Points]:
+        """The records, and then any background or absences that were given."""
+        zeros = self.options.zeros
+        return [self.records] if zeros is None else [self.records, zeros]
+
+
+def assemble_tables(request: Request) -> Pool:
+    """From tables that already hold the predictors."""
+    options = request.options
+    tables = [_as_frame(points) for points in request.points]
+    roles = role_columns(options, request.many)
+    declared = [*as_names(options.categorical), *request.classes]
+    names = list(as_names(options.predictors))
+    if options.predictors is None:
+        names = shared_columns(tables, roles, declared)
+    if not names:
+        raise ValueError("The tables share no predictor column. For rasters, use env.sdm.fit.")
+    spelt = [match_names(names, table.columns, "a training table") for table in tables]
+    values = [
+        pd.DataFrame(table[own]).set_axis(names, axis=1)
+        for table, own in zip(tables, spelt, strict=True)
+    ]
+    # A column that varies among the zeros too describes the place, and not the species.
+    explained = [name for table in tables[1:] for name in table if _varies(table[name])]
+    found = [places for table in tables if (places := Places.find(table)) is not None]
+    places = reduce(Places.joined, found) if len(found) == len(tables) else None
+    pool = _describe(request, places, [*spelt[0], *explained], has_grid=False)
+
+    joined = pd.concat(values, ignore_index=True)
+    schema = _schema(joined, declared)
+    pool = replace(pool, sites=_with_values(pool.sites, schema, joined))
+    pool = replace(pool, is_chosen=options.predictors is not None)
+    pool = pool.leaving_out(_incomplete(pool.sites, request))
+    if (mask := options.mask_layer) is not None:
+        stack = Stack.of(mask)
+        cells = np.concatenate([locate(stack.grid, table) for table in tables], axis=1)
+        (inside,) = values_at(stack, *cells).values()
+        pool = pool.leaving_out({"outside the mask": ~is_true(inside)})
+    return replace(pool, areas=dict.fromkeys(pool.chosen, _stated_area(options, AS_GIVEN)))
+
+
+def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
+    """Sample the records and draw every species' background, in one pass over the rasters."""
+    options = request.options
+    stack = Stack.of(env, as_names(options.predictors) or None).flat("Fitting")
+    grid = stack.grid
+    rows, columns = np.concatenate([locate(grid, points) for points in request.points], axis=1)
+    places = reduce(Places.joined, [Places.of(points).on(grid) for points in request.points])
+    pool = _describe(request, places, list(env.data_vars), has_grid=True)
+    cells = np.where(rows < 0, NONE, rows * grid.x.size + columns)
+    pool = replace(pool, sites=pool.sites.assign(cell=cells), thin=options.thin)
+    pool = pool.leaving_out({"off the grid or without coordinates": rows < 0})
+    if (rows[: len(request.records)] < 0).mean() > 0.5:
+        pool = replace(
+            pool, notes=tuple(filter(None, [swap_hint(grid, Places.of(request.records))]))
+        )
+
+    unmasked = WHOLE_GRID if pool.kind in DRAWN else AS_GIVEN
+    areas = dict.fromkeys(pool.chosen, _stated_area(options, unmasked))
+    if pool.kind in DRAWN and options.mask is None:
+        for name in pool.chosen:
+            own = pool.usable_records(name)
+            areas[name] = area_around(own.places, own.cell, grid)  # type: ignore[arg-type]
+    values, draws = _read(env, stack, request, pool.kind, areas, (rows, columns))
+    for name, area in areas.items():
+        if area.buffer and area.buffer.holds(grid, *draws[None][:2]).mean() >= SPANNING_SHARE:
+            areas[name] = WHOLE_GRID
+    inside = values.pop(_MASK, None)
+
+    tables = [pd.DataFrame(values), *(pd.DataFrame(cells.values) for cells in draws.values())]
+    marked = [name for name in categorical_names(env) if name in stack.names]
+    texts = pd.concat(tables, ignore_index=True) if _holds_text(tables[0]) else tables[0]
+    schema = _schema(texts, [*marked, *as_names(options.categorical), *request.classes])
+    pool = replace(pool, sites=_with_values(pool.sites, schema, tables[0]), areas=areas, grid=grid)
+    pool = pool.leaving_out(_incomplete(pool.sites, request))
+    if inside is not None:
+        pool = pool.leaving_out({"outside the mask": ~is_true(inside)})
+    drawn = {
+        key: _drawn_sites(pool.sites, cells, table, stack)
+        for (key, cells), table in zip(draws.items(), tables[1:], strict=True)
+    }
+    if drawn:
+        keys = {name: name if area.buffer else None for name, area in areas.items()}
+        pool = replace(pool, drawn={name: drawn[key] for name, key in keys.items()})
+    return pool
+
+
+def _as_frame(points: Points) -> pd.DataFrame:
+    if not isinstance(points, pd.DataFrame):
+        raise TypeError(f"Expected a DataFrame of predictor values, not {type(points).__name__}.")
+    return points
+
+
+def _varies(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and column.min() != column.max()
+
+
+def _holds_text(table: pd.DataFrame) -> bool:
+    return not all(map(pd.api.types.is_numeric_dtype, table.dtypes))
+
+
+def _stated_area(options: SiteOptions, otherwise: StudyArea) -> StudyArea:
+    return otherwise if options.mask_layer is None else area_of_mask(options.mask_layer)
+
+
+def _schema(values: pd.DataFrame, classes: Sequence[Hashable]) -> Schema:
+    named = Schema(tuple(values.columns)).with_categorical(classes).categorical
+    return Schema.of(values, named)
+
+
+def _with_values(sites: Sites, schema: Schema, values: pd.DataFrame) -> Sites:
+    X = schema.matrix(values)
+    X[~is_valid(X)] = np.nan
+    return sites.with_predictors(schema, X)
+
+
+def _incomplete(sites: Sites, request: Request) -> dict[str, Array]:
+    missing = np.isnan(sites.X)
+    is_lost = missing.all(axis=1) if request.keeps_incomplete_rows else missing.any(axis=1)
+    return {"with missing predictors": np.asarray(is_lost)}
+
+
+def _describe(
+    request: Request, places: Places | None, predictors: Sequence[Hashable], *, has_grid: bool
+) -> Pool:
+    """All that is known before any predictor is read."""
+    options, many = request.options, request.many
+    tables = [as_table(points) for points in request.points]
+    records = tables[0]
+    marks = read_marks(records, options, [*predictors, *role_columns(options, many)])
+    sites = describe(tables, marks, options, places)
+    added = len(sites) - len(records)
+
+    codes = np.zeros(len(records), int)
+    target_groups = np.zeros(len(records), int)
+    names = pd.Index([""])
+    chosen = list(names)
+    if many is not None:
+        codes, names = species_codes(records, many.by)
+        chosen = list(names if many.species is None else as_names(many.species))
+        for name in chosen:
+            check_choice("species", name, names)
+        if nameless := int((codes < 0).sum()):
+            warn(
+                f"{nameless:,} records name no species in {many.by!r}; they can serve only as "
+                "background."
+            )
+        if many.group is not None:
+            check_choice("column", many.group, records.columns)
+            target_groups = pd.factorize(records[many.group])[0]
+    sites = sites.assign(species=np.append(codes, np.full(added, NONE)))
+    kind = background_kind(
+        options.background,
+        sites,
+        has_grid=has_grid,
+        is_many=many is not None,
+        is_needed=request.needs_background,
+    )
+    pool = Pool(sites, names, tuple(chosen), np.append(target_groups, np.full(added, NONE)), kind)
+    marks = np.append(marks, np.full(added, Mark.PRESENT))
+    return pool.leaving_out(
+        {
+            "marked absent": marks == Mark.MARKED_ABSENT,
+            "without a response": marks == Mark.EMPTY,
+            "with a weight of 0": sites.weight == 0,
+        }
+    )
+
+
+def _read(
+    env: xr.Dataset,
+    stack: Stack,
+    request: Request,
+    kind: str,
+    areas: dict[Hashable, StudyArea],
+    cells: tuple[Array, Array],
+) -> tuple[dict[Hashable, Array], dict[Hashable, Cells]]:
+    """The layers at the cells; and a draw for each derived area, and under None for the whole."""
+    layers = stack
+    if (mask := request.options.mask_layer) is not None:
+        layers = layers.with_layer(_MASK, mask)
+    if kind not in DRAWN:
+        return values_at(layers, *cells), {}
+    is_biased = request.many is not None and kind == "effort"
+    if request.many is not None and is_biased:
+        effort = sampling_effort(env, request.records, bandwidth_km=request.many.bandwidth_km)
+        layers = layers.with_layer("the sampling effort", effort)
+    regions = {None: None} | {name: area.buffer for name, area in areas.items() if area.buffer}
+    seed = derive(request.seed, "pool")
+    tickets = tuple((seed, region) for region in regions.values())
+    lottery = Lottery(BACKGROUND_SIZE, tickets, has_mask=mask is not None, has_bias=is_biased)
+    values, draws = sample_and_draw(layers, *cells, lottery)
+    values.pop("the sampling effort", None)
+    return values, dict(zip(regions, draws, strict=True))
+
+
+def _drawn_sites(like: Sites, cells: Cells, values: pd.DataFrame, stack: Stack) -> Sites:
+    grid = stack.grid
+    places = Places(grid.x.centres(cells.columns), grid.y.centres(cells.rows), grid.crs)
+    return Sites.of(
+        like.schema,
+        like.schema.matrix(values),
+        places=places,
+        source=Source.BACKGROUND,
+        cell=cells.rows * grid.x.size + cells.columns,
+    )

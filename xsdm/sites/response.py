@@ -1,0 +1,121 @@
+"""Which rows of a table are presences. What is not understood never passes in silence."""
+
+from collections.abc import Collection, Hashable
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+
+from xsdm.common.messages import check_choice, listing, refusal
+from xsdm.io.columns import is_provider_field
+from xsdm.io.status import ABSENT, NO, PRESENT, YES, marked_absent, plain_word
+from xsdm.scorers.base import Array
+
+
+class Mark(IntEnum):
+    """What a row says of the species."""
+
+    PRESENT = 0
+    ABSENT = 1
+    BACKGROUND = 2
+    EMPTY = 3
+    MARKED_ABSENT = 4
+    """Absent by a standard mark, in a table that is not declared to be a survey."""
+    UNKNOWN = 5
+
+
+_PRESENT = (
+    YES
+    | PRESENT
+    | {
+        *("p", "pres", "presences", "occ", "occurrence", "occurrences", "occupied", "detection"),
+        *("seen", "found", "observed", "suitable", "positive"),
+    }
+)
+_ABSENT = NO | ABSENT | {"a", "abs", "absences", "-1", "trueabsence", "negative"}
+_ABSENT |= {no + word for no in ("no", "not", "non", "un") for word in _PRESENT if len(word) > 3}
+_BACKGROUND = {"bg", "bkg", "back", "backgr", "random", "available", "pa"}
+_EMPTY = {"", "na", "nan", "none", "null"}
+_MOST_VALUES = 12  # A response has a few spellings at most; free text is not worth reading.
+
+
+def mark_of(value: object) -> Mark:
+    word = plain_word(value)
+    if word in _PRESENT:
+        return Mark.PRESENT
+    if word in _ABSENT:
+        return Mark.ABSENT
+    if word in _BACKGROUND or word.startswith(("pseudo", "background")):
+        return Mark.BACKGROUND
+    return Mark.EMPTY if word in _EMPTY else Mark.UNKNOWN
+
+
+def _marks(column: pd.Series) -> Array:
+    position, distinct = pd.factorize(column)
+    if len(distinct) > _MOST_VALUES:
+        return np.full(len(column), Mark.UNKNOWN)
+    marks = [mark_of(value) for value in distinct]
+    # In Maxent's files, the species' name stands against the word "background".
+    is_named = any(
+        isinstance(value, str) and len(value) > 3 and mark in (Mark.ABSENT, Mark.BACKGROUND)
+        for value, mark in zip(distinct, marks, strict=True)
+    )
+    if is_named and marks.count(Mark.UNKNOWN) == 1 and Mark.PRESENT not in marks:
+        marks[marks.index(Mark.UNKNOWN)] = Mark.PRESENT
+    return np.array([*marks, Mark.EMPTY])[position]
+
+
+def declared_marks(table: pd.DataFrame, response: Hashable) -> Array:
+    """The ``Mark`` of each row, by the column that the user named."""
+    check_choice("column", response, table.columns)
+    column = table[response]
+    marks = _marks(column)
+    if Mark.UNKNOWN in marks:
+        strange = [value for value in column.dropna().unique() if mark_of(value) == Mark.UNKNOWN]
+        raise ValueError(
+            f"The response {response!r} must hold 1 and 0, true and false, or words for presence "
+            f"and absence, but holds {listing(strange, 5)}. Turn counts into `count > 0`."
+        )
+    if Mark.ABSENT in marks and Mark.BACKGROUND in marks:
+        raise ValueError(
+            f"The response {response!r} holds both absences and background. Keep one kind."
+        )
+    if Mark.ABSENT not in marks and Mark.BACKGROUND not in marks:
+        # As biomod2 has it: 1 at presences, and empty where nothing is known.
+        marks[marks == Mark.EMPTY] = Mark.BACKGROUND
+    return marks
+
+
+def could_be_response(column: pd.Series) -> bool:
+    """Whether a column marks some rows as presences and others as something else."""
+    found = set(_marks(column).tolist())
+    if Mark.UNKNOWN in found:
+        words = [value for value in column.unique()[:1000] if isinstance(value, str)]
+        return any(plain_word(word).startswith(("pseudoabs", "background")) for word in words)
+    return Mark.PRESENT in found and len(found) > 1
+
+
+def standard_marks(table: pd.DataFrame, explained: Collection[Hashable]) -> Array:
+    """The ``Mark`` of each row, by the standard columns; refused if another could be a response.
+
+    The ``explained`` columns are known to be something else, such as predictors.
+    """
+    notes = table.drop(columns=[name for name in table.columns if name in explained])
+    is_absent = marked_absent(notes)
+    remaining = notes[~is_absent] if is_absent.any() else notes
+    suspects = [
+        name
+        for name, column in remaining.items()
+        if not is_provider_field(name) and column.dtype != "geometry" and could_be_response(column)
+    ]
+    if suspects:
+        first = suspects[0]
+        raise refusal(
+            f"Column {listing(suspects, 5)} could say which rows are presences: {first!r} holds "
+            f"{listing(remaining[first].unique(), 4)}.",
+            python=f"If it does, pass response={first!r}. If every row is a presence, pass "
+            "response=False.",
+            command_line=f"If it does, add --response '{first}'. If every row is a presence, add "
+            "--no-response.",
+        )
+    return np.where(is_absent, Mark.MARKED_ABSENT, Mark.PRESENT)
