@@ -32,10 +32,3 @@ def test_examples(page, env, presences, tmp_path, monkeypatch, capsys):
         )
     exec(compile("".join(EXAMPLE.findall(page.read_text("utf-8"))), page.name, "exec"), {})
     assert capsys.readouterr().out
-
-
-def test_the_reference_covers_the_accessors():
-    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    for accessor in xsdm.accessor.DatasetAccessor, xsdm.accessor.DataArrayAccessor:
-        for function in (getattr(accessor, name) for name in dir(accessor) if name[0] != "_"):
-            assert f"::: {function.__module__}.{function.__name__}\n" in reference

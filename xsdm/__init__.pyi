@@ -2,7 +2,10 @@ from . import datasets as datasets
 from . import evaluation as evaluation
 from . import explain as explain
 from . import models as models
+from . import prepare as prepare
 from . import studies as studies
+from .accessor import DataArrayAccessor as DataArrayAccessor
+from .accessor import DatasetAccessor as DatasetAccessor
 from .common.messages import CannotFitError as CannotFitError
 from .common.messages import SDMWarning as SDMWarning
 from .common.version import __version__ as __version__
@@ -23,6 +26,8 @@ from .prepare.scenarios import open_scenarios as open_scenarios
 from .prepare.scenarios import stack_scenarios as stack_scenarios
 from .prepare.selection import select_predictors as select_predictors
 from .prepare.sources import georeference as georeference
+from .project.change import RangeChange as RangeChange
 from .project.change import range_change as range_change
+from .report.model_plots import ModelPlots as ModelPlots
 from .sites.area import StudyArea as StudyArea
 from .sites.table import Sites as Sites

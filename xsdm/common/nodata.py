@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.common.messages import refusal
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.jit import kernel
 
 _CODES = np.array(

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing
 from xsdm.common.names import match_names
-from xsdm.scorers.base import Array
 
 UNSEEN_LABEL = -1
 

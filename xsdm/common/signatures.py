@@ -4,15 +4,15 @@ import dataclasses
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
 import xarray as xr
+
+from xsdm.common.docstrings import described
 
 Parameters = ParamSpec("Parameters")
 Arguments = TypeVar("Arguments")
 Result = TypeVar("Result")
-
-_HEADING = "Parameters\n----------\n"
 
 
 def takes(
@@ -46,21 +46,15 @@ def _spread(function: Callable[..., Result], kind: Any, *, leading: int) -> Call
         try:
             given = signature.bind(*positional, **named).arguments
         except TypeError as error:
-            raise TypeError(f"{call.__name__}() {error}") from None
+            raise TypeError(f"{call.__name__.removesuffix('_rasters')}() {error}") from None
         return function(*[given.pop(parameter.name) for parameter in first], kind(**given))
 
     del call.__wrapped__
     vars(call)["__signature__"] = signature
-    call.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
-    call.__doc__ = _described(inspect.getdoc(function) or "", kind)
-    return call
+    call.__annotations__ = get_type_hints(kind) | get_type_hints(function)
+    del call.__annotations__[list(own.parameters)[leading]]
+    return described(*_bases(kind))(call)
 
 
 def _bases(kind: type) -> list[type]:
     return [base for base in kind.__mro__ if dataclasses.is_dataclass(base)]
-
-
-def _described(text: str, kind: type) -> str:
-    """The docstring, with the entries of each class in place of the line ``...``."""
-    entries = [inspect.cleandoc(base.__doc__ or "").partition(_HEADING)[2] for base in _bases(kind)]
-    return text.replace("\n...\n", "\n" + "\n".join(filter(None, entries)) + "\n", 1)

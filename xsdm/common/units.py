@@ -5,9 +5,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.common.messages import refusal
 from xsdm.common.names import standard_name
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import is_valid
 
 FEWEST_CELLS = 12

@@ -7,13 +7,13 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_positive
 from xsdm.common.seeds import RandomState, as_seed, derive
 from xsdm.grid.blockwise import map_blocks, wrap_all
 from xsdm.grid.grid import WGS84, Axis, Grid, crs_text
 from xsdm.grid.lottery import uniform_field
 from xsdm.grid.stack import Block, Stack
-from xsdm.scorers.base import Array
 
 _LAYERS: dict[Any, dict[str, Any]] = {
     "elevation": {"units": "m"},

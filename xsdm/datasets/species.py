@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.seeds import RandomState, as_seed, derive
 from xsdm.datasets.landscape import noise
 from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.lottery import draw_cells
 from xsdm.grid.points import cell_points
 from xsdm.grid.stack import Block, Stack
-from xsdm.scorers.base import Array
 
 _NICHE = {"temperature": (6.5, 1.8), "rainfall": (1050.0, 220.0)}
 

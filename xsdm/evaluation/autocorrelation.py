@@ -7,12 +7,12 @@ import pandas as pd
 from scipy import sparse, stats
 from scipy.spatial import KDTree
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.grid.grid import WGS84, Axis, Grid, Raster, crs_text, parse_crs
 from xsdm.grid.points import Places
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack
-from xsdm.scorers.base import Array
 
 _MOST_CELLS = 10_000_000
 _STEPS = {"rook": [(0, 1), (1, 0)], "queen": [(0, 1), (1, 0), (1, 1), (1, -1)]}

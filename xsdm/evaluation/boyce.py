@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
-from xsdm.scorers.base import Array
 
 
 def boyce_curve(presences: Any, background: Any, *, convention: str = "standard") -> pd.Series:

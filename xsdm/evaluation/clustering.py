@@ -11,12 +11,12 @@ from scipy.spatial.distance import squareform
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.grid import Grid
 from xsdm.grid.moments import Moments
 from xsdm.grid.stack import Block, Stack
-from xsdm.scorers.base import Array
 
 METHODS = ("hierarchical", "kmeans", "pam")
 

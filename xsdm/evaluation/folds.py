@@ -15,11 +15,11 @@ from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 from sklearn.model_selection import BaseCrossValidator
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.grid.geodesy import chord
 from xsdm.grid.points import Places
-from xsdm.scorers.base import Array
 
 Split = tuple[Array, Array]
 

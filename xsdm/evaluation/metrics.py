@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.evaluation.boyce import boyce_index, correlation
 from xsdm.evaluation.thresholds import Confusion, check_threshold, find_threshold, paired
-from xsdm.scorers.base import Array
 
 LOWER_IS_BETTER = frozenset(
     [
@@ -188,7 +188,7 @@ def _merit_of(observed: Any, predicted: Any, *, metric: str, threshold: float | 
     return float(merit(metric, scores[metric]))
 
 
-def scorer(metric: str, *, threshold: float | str = "max_tss") -> Any:
+def scoring(metric: str, *, threshold: float | str = "max_tss") -> Any:
     """Any metric of ``evaluate`` as ``scoring=`` for scikit-learn. Errors come negated."""
     from sklearn.metrics import make_scorer
 
@@ -196,3 +196,6 @@ def scorer(metric: str, *, threshold: float | str = "max_tss") -> Any:
     return make_scorer(
         _merit_of, response_method="predict_proba", metric=metric, threshold=threshold
     )
+
+
+scorer = scoring  # Its name in the manual of 0.1.0. Everywhere else, a scorer is a lowered model.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
-from xsdm.scorers.base import Array
 
 RULES = (
     *("max_tss", "max_kappa", "equal_sens_spec", "sensitivity", "prevalence"),

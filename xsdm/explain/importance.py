@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_positive
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.evaluation.metrics import auc, check_metric, evaluate, merit
 from xsdm.explain.checks import check_model
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import score_columns
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import is_valid
 
 _MOST_PER_CLASS = 3000

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.schema import as_names
 from xsdm.explain.checks import check_model
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import score_columns
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.link_scale import LOGIT_SLOPE, link_scale
 
 _AVERAGED_SITES = 320

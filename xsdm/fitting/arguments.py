@@ -1,5 +1,7 @@
 """The arguments of the four ``fit`` calls. Each is declared and described once."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -31,8 +33,6 @@ class LearningOptions:
     threshold
         Where suitability becomes habitat: a rule of ``xsdm.evaluation.find_threshold``, applied to
         the out-of-fold predictions; or a number.
-    random_state
-        Seeds all that is random.
     """
 
     balance: bool | Literal["auto"] = "auto"

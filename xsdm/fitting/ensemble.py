@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError, check_choice
 from xsdm.common.parallel import map_threads
 from xsdm.common.seeds import derive
@@ -15,7 +16,7 @@ from xsdm.fitting.splits import CV
 from xsdm.fitting.training import Algorithm, Options, Recipe, distinct_notes
 from xsdm.fitting.validation import inner_validation
 from xsdm.models.fitted import Fitted
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Combine, chain
 from xsdm.scorers.curves import Curve, Curves, at_least
 from xsdm.scorers.tiles import score_rows

@@ -1,5 +1,7 @@
 """The four ``fit`` calls: from rasters or tables, for one species or many."""
 
+from __future__ import annotations
+
 import xarray as xr
 
 from xsdm.common.messages import warn
@@ -14,12 +16,6 @@ from xsdm.fitting.species import SpeciesModels
 @takes_after_dataset(OneSpecies)
 def fit_rasters(env: xr.Dataset, call: OneSpecies) -> Model:
     """Fit and cross-validate a model of one species on these predictors.
-
-    Parameters
-    ----------
-    env
-        The predictors: the Dataset whose accessor this is.
-    ...
 
     Returns
     -------
@@ -40,10 +36,6 @@ def fit_rasters(env: xr.Dataset, call: OneSpecies) -> Model:
 @takes(OneSpecies)
 def fit(call: OneSpecies) -> Model:
     """Fit and cross-validate a model of one species, from tables that hold the predictors.
-
-    Parameters
-    ----------
-    ...
 
     Returns
     -------
@@ -67,12 +59,6 @@ def fit_species_rasters(env: xr.Dataset, call: ManySpecies) -> SpeciesModels:
 
     The rasters are read once for all the species.
 
-    Parameters
-    ----------
-    env
-        The predictors: the Dataset whose accessor this is.
-    ...
-
     Returns
     -------
     SpeciesModels
@@ -93,10 +79,6 @@ def fit_species(call: ManySpecies) -> SpeciesModels:
     """Fit a model to each species, from a table that holds the predictors.
 
     In a target group, rows with equal predictors count as one site.
-
-    Parameters
-    ----------
-    ...
 
     Returns
     -------

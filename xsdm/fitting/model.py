@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import warn
 from xsdm.common.nodata import NodataGuard
 from xsdm.common.schema import Schema
@@ -20,7 +21,7 @@ from xsdm.grid.blockwise import score_columns
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
 from xsdm.io.locations import PathLike, StorageOptions
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Spread, chain
 from xsdm.sites.area import StudyArea
 from xsdm.sites.table import NONE, Sites

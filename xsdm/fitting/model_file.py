@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.schema import Schema
 from xsdm.fitting.scores import Validation
 from xsdm.grid.grid import Axis, Grid
 from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.staging import staged_file
 from xsdm.scorers import affine, compose, curves, forest, links, nearest, radial  # noqa: F401 - they register their kinds
-from xsdm.scorers.base import Array, Scorer, from_plain
+from xsdm.scorers.base import Scorer, from_plain
 from xsdm.sites.area import StudyArea
 from xsdm.sites.family import BINOMIAL, FAMILIES, PRESENCE_BACKGROUND
 from xsdm.sites.table import NONE, Sites, Source

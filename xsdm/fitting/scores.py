@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.evaluation.metrics import evaluate
 from xsdm.evaluation.thresholds import Confusion, check_threshold, find_threshold, paired
-from xsdm.scorers.base import Array
 
 Rule: TypeAlias = str | float
 """A rule of ``find_threshold``, or the threshold itself."""

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.common.seeds import derive
 from xsdm.evaluation.folds import BufferedLeaveOneOut, SpatialBlocks, Split, Splitter, balance
-from xsdm.scorers.base import Array
 from xsdm.sites.pool import borrowed
 from xsdm.sites.table import NONE, Sites, Source
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.common.parallel import map_threads
 from xsdm.common.schema import as_names
@@ -18,7 +19,6 @@ from xsdm.models.fitted import Fitted
 from xsdm.models.foreign import Foreign
 from xsdm.models.names import ALGORITHMS
 from xsdm.prepare.pca import PCA
-from xsdm.scorers.base import Array
 from xsdm.scorers.compose import Combine
 from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import NONE, Sites
@@ -132,7 +132,7 @@ class Algorithm(Recipe):
         """The rows of each fit: all, or the presences and a draw from a large background."""
         presences = np.flatnonzero(sites.y)
         pool = np.flatnonzero(~sites.y)
-        draws = self.estimator.draws
+        draws = self.estimator.subsampling
         if draws is None or not subsample:
             return [np.arange(len(sites))]
         size = max(draws.at_least, len(presences))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.common.messages import warn
 from xsdm.common.schema import is_text
 from xsdm.common.units import (
@@ -20,7 +21,6 @@ from xsdm.common.units import (
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
 from xsdm.grid.stack import Block
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import is_valid
 
 _PROBES = 257

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError
 from xsdm.common.parallel import map_threads
 from xsdm.common.seeds import derive
 from xsdm.fitting.scores import Rule, Validation
 from xsdm.fitting.splits import CV, Folds, make_folds
 from xsdm.fitting.training import Options, Recipe, train
-from xsdm.scorers.base import Array
 from xsdm.sites.table import Sites
 
 _CHANCE = 0.55

@@ -12,12 +12,13 @@ import numpy as np
 from dask.base import tokenize
 from dask.layers import ArraySliceDep
 
+from xsdm.arrays import Array
 from xsdm.common.parallel import compute, map_threads, serial, thread_count
 from xsdm.common.schema import Schema
 from xsdm.grid.grid import Grid
 from xsdm.grid.readers import reader_of
 from xsdm.grid.stack import Block, Decoder, Stack
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.tiles import score_into
 
 Partial = TypeVar("Partial")

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from xsdm.scorers.base import Array
+from xsdm.arrays import Array
 
 AxisName = Literal["x", "y"]
 

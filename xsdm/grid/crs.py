@@ -9,8 +9,8 @@ import numpy as np
 import pyproj
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import refusal
-from xsdm.scorers.base import Array
 
 WGS84 = "EPSG:4326"
 Attributes = Mapping[Hashable, Any]

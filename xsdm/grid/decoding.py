@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.schema import is_text
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import as_floats, is_valid
 
 NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")

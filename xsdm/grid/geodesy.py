@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.grid.grid import Axis, Grid
-from xsdm.scorers.base import Array
 
 _EQUATORIAL_KM = 6378.137
 _FLATTENING = 1 / 298.257223563

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing, refusal
 from xsdm.grid.crs import (
     WGS84,
@@ -19,7 +20,6 @@ from xsdm.grid.crs import (
     reproject,
 )
 from xsdm.grid.crs import crs_text as crs_text
-from xsdm.scorers.base import Array
 
 Raster = xr.Dataset | xr.DataArray
 

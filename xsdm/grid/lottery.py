@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.geodesy import cell_areas
 from xsdm.grid.sampling import Picked, Picker, join_picked
 from xsdm.grid.stack import Block, Stack, is_true
-from xsdm.scorers.base import Array
 from xsdm.scorers.jit import inline, kernel
 
 

@@ -6,8 +6,8 @@ from functools import reduce
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.common.parallel import one_blas_thread
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import iterate_tiles
 
 

@@ -1,11 +1,13 @@
 """Points as users hold them: geometry, coordinate columns, or both."""
 
+from __future__ import annotations
+
 import gc
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar, Union
+from typing import TypeAlias, TypeVar
 
 import geopandas as gpd
 import numpy as np
@@ -13,15 +15,13 @@ import pandas as pd
 import pyproj
 import shapely
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing, refusal
 from xsdm.grid.coordinate_names import coordinate_columns, in_hemisphere
 from xsdm.grid.geodesy import cartesian
 from xsdm.grid.grid import WGS84, Grid, crs_text, parse_crs, reproject
-from xsdm.scorers.base import Array
 
 _Name = TypeVar("_Name", bound=Hashable)
-Points: TypeAlias = Union[pd.DataFrame, gpd.GeoSeries, Array, "Places"]
-"""A GeoDataFrame or GeoSeries, a table with coordinate columns, or an array of x and y."""
 
 
 def plain_name(name: object) -> str:
@@ -66,7 +66,7 @@ class Places:
     crs: str | None
 
     @classmethod
-    def find(cls, points: Points) -> "Places | None":
+    def find(cls, points: Points) -> Places | None:
         """None for a table that holds no coordinates."""
         if isinstance(points, Places):
             return points
@@ -79,7 +79,7 @@ class Places:
         return cls._of_columns(points) if isinstance(points, pd.DataFrame) else None
 
     @classmethod
-    def _of_columns(cls, table: pd.DataFrame) -> "Places | None":
+    def _of_columns(cls, table: pd.DataFrame) -> Places | None:
         found = coordinate_columns(table.columns)
         if found is None:
             return None
@@ -92,7 +92,7 @@ class Places:
         )
 
     @classmethod
-    def of(cls, points: Points) -> "Places":
+    def of(cls, points: Points) -> Places:
         places = cls.find(points)
         if places is None:
             given = listing(points.columns) if hasattr(points, "columns") else type(points).__name__
@@ -103,7 +103,7 @@ class Places:
         return places
 
     @classmethod
-    def _of_geometry(cls, geometry: gpd.GeoSeries) -> "Places":
+    def _of_geometry(cls, geometry: gpd.GeoSeries) -> Places:
         shapes = np.asarray(geometry.array)
         if (shapely.get_type_id(shapes) > 0).any():
             raise refusal(
@@ -118,7 +118,7 @@ class Places:
         return cls(x, y, crs_text(geometry.crs) if geometry.crs else None)
 
     @classmethod
-    def joined(cls, first: "Places", second: "Places") -> "Places":
+    def joined(cls, first: Places, second: Places) -> Places:
         crs = first.crs or second.crs
         second = second.to(crs)
         return cls(np.append(first.x, second.x), np.append(first.y, second.y), crs)
@@ -126,16 +126,16 @@ class Places:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Array | list[int] | slice) -> "Places":
+    def __getitem__(self, rows: Array | list[int] | slice) -> Places:
         return Places(self.x[rows], self.y[rows], self.crs)
 
-    def to(self, crs: str | None) -> "Places":
+    def to(self, crs: str | None) -> Places:
         """Coordinates without a CRS are taken to be in the one asked for."""
         if self.crs is None or crs is None:
             return Places(self.x, self.y, crs)
         return Places(*reproject(self.x, self.y, self.crs, crs), crs)
 
-    def on(self, grid: Grid) -> "Places":
+    def on(self, grid: Grid) -> Places:
         if self.crs is not None:
             grid.require_crs("placing points that have one")
         return self.to(grid.crs)
@@ -147,7 +147,7 @@ class Places:
         degrees = self.to(WGS84)
         return cartesian(degrees.x, degrees.y)
 
-    def in_plane(self, around: "Places | None" = None) -> Array:
+    def in_plane(self, around: Places | None = None) -> Array:
         """km on an equal-area map centred on the points; without a CRS, as they are."""
         if self.crs is None:
             return np.column_stack([self.x, self.y])
@@ -162,7 +162,7 @@ class Places:
         degrees = self.to(WGS84)
         return np.column_stack(reproject(degrees.x, degrees.y, WGS84, plane))
 
-    def require_crs(self, purpose: str) -> "Places":
+    def require_crs(self, purpose: str) -> Places:
         if self.crs is None:
             raise refusal(
                 f"The points have no CRS, which is needed for {purpose}.",
@@ -170,6 +170,10 @@ class Places:
                 command_line="Give them one with --crs.",
             )
         return self
+
+
+Points: TypeAlias = pd.DataFrame | gpd.GeoSeries | Array | Places
+"""A GeoDataFrame or GeoSeries, a table with coordinate columns, or an array of x and y."""
 
 
 def as_points(points: Points, crs: str | None = None) -> gpd.GeoDataFrame:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import dask.array as da
 import numpy as np
 
-from xsdm.scorers.base import Array
+from xsdm.arrays import Array
 
 if TYPE_CHECKING:
     from xsdm.io.locations import Location

@@ -8,12 +8,12 @@ import geopandas as gpd
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.schema import is_text
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.grid import Grid, Raster
 from xsdm.grid.points import as_points, locate
 from xsdm.grid.stack import Block, Stack
-from xsdm.scorers.base import Array
 
 Picked = list[Array]
 """Parallel arrays with an item per cell."""

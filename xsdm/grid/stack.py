@@ -9,12 +9,12 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing, refusal
 from xsdm.common.names import match_names
 from xsdm.common.schema import Schema, is_text, text_codes
 from xsdm.grid.decoding import Decoder
 from xsdm.grid.grid import Grid, Raster
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import is_valid
 
 

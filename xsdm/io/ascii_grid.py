@@ -14,10 +14,10 @@ from typing import Any, BinaryIO
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.io.gdal_file import unreadable
 from xsdm.io.locations import Location
 from xsdm.io.text_headers import MISSING_WORDS, add_entry, header_count, header_number
-from xsdm.scorers.base import Array
 
 _HEADER_BYTES = 4096
 _PIECE_BYTES = 256 * 1024

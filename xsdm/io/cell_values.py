@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from xsdm.arrays import Array
 from xsdm.grid.coordinate_names import AxisName, in_hemisphere
-from xsdm.scorers.base import Array
 
 CATEGORIES_BEYOND_ROWS = 1_000_000
 """As plain text, the repeats of a download this long would take more memory than its file."""

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.io.columns import DATES, columns_named
-from xsdm.scorers.base import Array
 
 _CLOCK = (
     r"T\d[\d:.]*(?:Z|[-+][\d:]+)?|\s*\d{1,2}:\d\d[\d:.]*(?:\s*(?:Z|UTC|[AaPp][Mm]|[-+][\d:]+))*"

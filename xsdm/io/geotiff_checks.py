@@ -18,7 +18,7 @@ from rasterio.enums import Interleaving
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from xsdm.scorers.base import Array
+from xsdm.arrays import Array
 
 # GDAL's COG driver puts a tile's size before it, and repeats its last four bytes after it.
 _LEADER = 4

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
+from xsdm.arrays import Array
 from xsdm.common.messages import require
 from xsdm.common.names import short_name
 from xsdm.grid.crs import CRS_ATTRIBUTES
@@ -23,7 +24,6 @@ from xsdm.io.gdal_file import unreadable
 from xsdm.io.layers import Chunks, Layer, decode, natural_order, plane_chunks
 from xsdm.io.locations import Location
 from xsdm.io.netcdf_length import check_length
-from xsdm.scorers.base import Array
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store

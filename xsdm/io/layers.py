@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.grid.decoding import Decoder
 from xsdm.grid.grid import Grid
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import LARGEST_VALUE
 
 Chunks: TypeAlias = int | Sequence[int] | Mapping[Hashable, int] | Literal["auto"] | None

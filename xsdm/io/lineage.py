@@ -20,11 +20,12 @@ from rasterio.io import DatasetReader
 from xarray.backends import BackendArray, FileManager
 from zarr.abc.store import Store
 
+from xsdm.arrays import Array
 from xsdm.common.messages import refusal
 from xsdm.grid.readers import Reader
 from xsdm.io.graph_walk import is_self_contained, parts
 from xsdm.io.locations import Location, PathLike
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 
 _SCALARS = frozenset([bool, bytes, complex, float, int, type(None)])
 _CONTAINERS = frozenset([dict, frozenset, list, set, slice, tuple])

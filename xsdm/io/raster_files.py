@@ -12,6 +12,7 @@ from rasterio.enums import Interleaving, MaskFlags
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from xsdm.arrays import Array
 from xsdm.common.names import short_name
 from xsdm.grid.decoding import Decoder
 from xsdm.grid.grid import Axis, Grid, crs_text
@@ -24,7 +25,6 @@ from xsdm.io.gdal_mount import Neighbourhood
 from xsdm.io.grd_header import GrdHeader
 from xsdm.io.layers import Chunks, Layer, decode, plane_chunks
 from xsdm.io.locations import Location
-from xsdm.scorers.base import Array
 
 _ASCII_DRIVERS = ("AAIGrid", "GRASSASCIIGrid")
 _LARGEST = 9.9e36  # A file converted from NetCDF may keep its default fill, undeclared.

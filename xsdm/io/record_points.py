@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing, refusal
 from xsdm.grid.coordinate_names import CoordinateColumns, coordinate_columns
 from xsdm.grid.grid import WGS84, parse_crs
@@ -16,7 +17,6 @@ from xsdm.grid.points import Places, find_column, make_points, plain_name
 from xsdm.io import cell_values
 from xsdm.io.tables import without_summaries
 from xsdm.io.vector_files import single_points
-from xsdm.scorers.base import Array
 
 _MAXENT_NODATA = -9999
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.grid.points import plain_name
 from xsdm.io import columns
 from xsdm.io.columns import columns_named
-from xsdm.scorers.base import Array
 
 ABSENT = {
     *("absent", "absence", "absente", "ausente", "ausencia", "undetected", "nondetection"),

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing, refusal, require, warn
 from xsdm.grid.points import plain_name
 from xsdm.io.layout import HEADER_WITHIN, FindCoordinates, no_header
-from xsdm.scorers.base import Array
 
 _SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average", "median"}
 _SUMMARIES_WITHIN = 5  # last rows

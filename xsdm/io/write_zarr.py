@@ -25,6 +25,7 @@ from dask.layers import ArraySliceDep
 from zarr.abc.store import Store
 from zarr.storage import LocalStore, MemoryStore
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing
 from xsdm.common.parallel import compute
 from xsdm.io.folder_exchange import replace_folder
@@ -32,7 +33,6 @@ from xsdm.io.lineage import Lineage, store_identity
 from xsdm.io.output_names import check_zarr_names
 from xsdm.io.staging import refuse_existing
 from xsdm.io.zarr_keys import ROOT_KEYS, WORK_FOLDER, Keys, is_partial
-from xsdm.scorers.base import Array
 
 # Readers of the old store pass over a group, but warn of a stray folder.
 _EMPTY_GROUP = {

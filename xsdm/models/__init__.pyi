@@ -1,5 +1,6 @@
 from .ann import ANN as ANN
 from .bart import BART as BART
+from .base import Estimator as Estimator
 from .brt import BRT as BRT
 from .envelopes import Bioclim as Bioclim
 from .envelopes import Domain as Domain

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_positive
-from xsdm.models.base import Draws, Estimator
+from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import (
     spread_out,
 )
@@ -18,7 +19,7 @@ from xsdm.models.fitted import Fitted
 from xsdm.models.sampling import tuning_folds
 from xsdm.models.solvers.logistic import logistic_loss
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
 from xsdm.scorers.tiles import score_rows
@@ -41,7 +42,7 @@ class ANN(Estimator):
     n_folds: int = 3
     n_steps: int = 200
 
-    draws: ClassVar = Draws(replicates=5, at_least=1000)
+    subsampling: ClassVar = Subsampling(replicates=5, at_least=1000)
     max_rows: ClassVar = 10_000
 
     def tuned_settings(self) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_positive, require
-from xsdm.models.base import Draws, Estimator
+from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import (
     ordered_by_response,
 )
@@ -15,7 +16,6 @@ from xsdm.models.lowering.trees import stochtree_forest
 from xsdm.models.sampling import resampled
 from xsdm.scorers import compose
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array
 from xsdm.scorers.forest import Forest
 from xsdm.sites.table import Sites
 
@@ -38,7 +38,7 @@ class BART(Estimator):
     n_draws: int = 250
     burn_in: int = 100
 
-    draws: ClassVar = Draws(replicates=4, at_least=1)
+    subsampling: ClassVar = Subsampling(replicates=4, at_least=1)
     max_rows: ClassVar = 4000
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError, listing, warn
 from xsdm.common.parallel import one_blas_thread
 from xsdm.common.schema import Schema
@@ -25,13 +26,13 @@ from xsdm.models.encoding import with_numbered_classes
 from xsdm.models.fitted import Fitted
 from xsdm.models.labels import means_presence
 from xsdm.models.sampling import at_most
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.tiles import is_valid, score_rows
 from xsdm.sites.table import Sites
 
 
-class Draws(NamedTuple):
+class Subsampling(NamedTuple):
     """How ``fit`` samples a large pool of background (after Barbet-Massin et al. 2012)."""
 
     replicates: int
@@ -55,7 +56,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     categorical: Sequence[Any] = ()
     random_state: RandomState = None
 
-    draws: ClassVar[Draws | None] = None
+    subsampling: ClassVar[Subsampling | None] = None
     """None if the algorithm learns from the whole pool at once."""
     max_rows: ClassVar[int | None] = None
     """More rows than this are sampled, with a note."""

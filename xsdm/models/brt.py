@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
 from xsdm.evaluation.metrics import deviance, null_deviance
-from xsdm.models.base import Draws, Estimator
+from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import lightgbm_forest
 from xsdm.models.sampling import tuning_folds
 from xsdm.models.stepwise import fold_statistics, has_converged
-from xsdm.scorers.base import Array
 from xsdm.sites.table import Sites
 
 _AUTO_RATE, _AUTO_STEP, _STEP = 0.025, 15, 50
@@ -75,7 +75,7 @@ class BRT(Estimator):
     min_leaf: int | None = None
     missing: str = "drop"
 
-    draws: ClassVar = Draws(replicates=5, at_least=1000)
+    subsampling: ClassVar = Subsampling(replicates=5, at_least=1000)
     max_rows: ClassVar = 100_000
 
     @property

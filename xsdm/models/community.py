@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
+from xsdm.arrays import Array
 from xsdm.models.base import Estimator
 from xsdm.models.encoding import spread_out
 from xsdm.models.fitted import Fitted
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
 from xsdm.sites.table import Sites

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from xsdm.arrays import Array
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.curves import Curve, Curves
 from xsdm.scorers.tiles import score_rows

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError, check_choice
 from xsdm.models.base import Estimator
 from xsdm.models.encoding import (
@@ -12,7 +13,6 @@ from xsdm.models.encoding import (
 )
 from xsdm.models.fitted import Fitted
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array
 from xsdm.scorers.compose import chain, total
 from xsdm.scorers.curves import Curve, Curves
 from xsdm.scorers.links import ChiSquareTail

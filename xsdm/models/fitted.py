@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from xsdm.arrays import Array
 from xsdm.prepare.pca import PCA
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
 from xsdm.scorers.tiles import score_rows

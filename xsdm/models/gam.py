@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import linalg
 from scipy.interpolate import CubicSpline
 
+from xsdm.arrays import Array
 from xsdm.models.base import Estimator
 from xsdm.models.encoding import (
     category_table,
@@ -16,7 +17,6 @@ from xsdm.models.fitted import Fitted
 from xsdm.models.glm import indicators
 from xsdm.models.solvers.logistic import cholesky, fit_logistic
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array
 from xsdm.scorers.compose import total
 from xsdm.scorers.curves import Curve, Curves
 from xsdm.sites.table import Sites

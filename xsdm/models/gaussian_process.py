@@ -10,14 +10,14 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr, ndtri
 
-from xsdm.models.base import Draws, Estimator
+from xsdm.arrays import Array
+from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import (
     spread_out,
 )
 from xsdm.models.fitted import Fitted
 from xsdm.models.solvers.logistic import backtrack
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array
 from xsdm.scorers.compose import chain
 from xsdm.scorers.radial import GaussianPosterior, KernelSum
 from xsdm.sites.table import Sites
@@ -51,7 +51,7 @@ class GaussianProcess(Estimator):
 
     lengthscales: float | Sequence[float] | None = None
 
-    draws: ClassVar = Draws(replicates=5, at_least=250)
+    subsampling: ClassVar = Subsampling(replicates=5, at_least=250)
     max_rows: ClassVar = 800
 
     def tuned_settings(self) -> dict[str, Any]:

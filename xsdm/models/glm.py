@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.models.base import Estimator
 from xsdm.models.encoding import (
@@ -13,7 +14,7 @@ from xsdm.models.encoding import (
 from xsdm.models.fitted import Fitted
 from xsdm.models.solvers.logistic import fit_logistic, logistic_loss
 from xsdm.scorers.affine import Affine, Products
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain, total
 from xsdm.scorers.curves import Curves
 from xsdm.sites.table import Sites

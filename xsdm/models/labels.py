@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing
-from xsdm.scorers.base import Array
 from xsdm.sites.response import Mark, mark_of
 
 

@@ -7,11 +7,12 @@ from itertools import combinations
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.models.encoding import (
     category_table,
 )
 from xsdm.scorers.affine import Affine, Clamp, Products
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain, total
 from xsdm.scorers.curves import Curve, Curves
 

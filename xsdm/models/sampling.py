@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
-from xsdm.scorers.base import Array
+from xsdm.arrays import Array
 from xsdm.sites.table import Sites
 
 

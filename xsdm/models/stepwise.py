@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from xsdm.arrays import Array
 from xsdm.evaluation.metrics import auc, deviance, deviance_explained
-from xsdm.scorers.base import Array
 
 _TOLERANCE = 0.001
 

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.svm import SVC
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_positive
-from xsdm.models.base import Draws, Estimator
+from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import (
     spread_out,
 )
@@ -15,7 +16,7 @@ from xsdm.models.fitted import Fitted
 from xsdm.models.sampling import tuning_folds
 from xsdm.models.solvers.logistic import fit_logistic
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
 from xsdm.scorers.radial import KernelSum
@@ -49,7 +50,7 @@ class SVM(Estimator):
     C: float = 1.0
     gamma: float | None = None
 
-    draws: ClassVar = Draws(replicates=3, at_least=1000)
+    subsampling: ClassVar = Subsampling(replicates=3, at_least=1000)
     max_rows: ClassVar = 6000
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:

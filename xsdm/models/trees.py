@@ -9,16 +9,16 @@ import pandas as pd
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_positive
 from xsdm.common.parallel import map_threads
-from xsdm.models.base import Draws, Estimator
+from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import (
     ordered_by_response,
 )
 from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import sklearn_forest
 from xsdm.models.sampling import tuning_folds
-from xsdm.scorers.base import Array
 from xsdm.sites.table import Sites
 
 _TREES_PER_JOB = 25
@@ -112,7 +112,7 @@ class CTA(Estimator):
     max_depth: int = 25
     n_folds: int = 5
 
-    draws: ClassVar = Draws(replicates=10, at_least=1000)
+    subsampling: ClassVar = Subsampling(replicates=10, at_least=1000)
     max_rows: ClassVar = 20_000
 
     def tuned_settings(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive, warn
 from xsdm.common.seeds import RandomState, as_seed, derive
 from xsdm.grid.blockwise import map_blocks
@@ -17,7 +18,6 @@ from xsdm.grid.lottery import draw_cells
 from xsdm.grid.points import Places, as_points, cell_numbers, cell_points, locate
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Block, Stack
-from xsdm.scorers.base import Array
 from xsdm.scorers.radial import KernelSum
 from xsdm.scorers.tiles import score_rows
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing
 from xsdm.common.schema import Schema
 from xsdm.grid.blockwise import score_stack, wrap_all
 from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Stack
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 
 _NAMES = (
     "Annual mean temperature",

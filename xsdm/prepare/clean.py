@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive, listing
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.geodesy import chord, outline, positions
@@ -22,7 +23,6 @@ from xsdm.io.columns import DATES, OBSCURED, OTHER_TIMES, UNCERTAINTY_M, columns
 from xsdm.io.dates import day_codes, year_span
 from xsdm.io.status import YES, marked_absent, not_wild, says
 from xsdm.io.taxa import species_names
-from xsdm.scorers.base import Array
 
 _OBSCURED_M = 22_000
 """iNaturalist moves an obscured record to anywhere in its cell of 0.2°."""

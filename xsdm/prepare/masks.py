@@ -13,6 +13,7 @@ import xarray as xr
 from scipy.spatial import KDTree
 from shapely.affinity import translate
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_positive
 from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.geodesy import chord, positions
@@ -20,7 +21,6 @@ from xsdm.grid.grid import Grid, crs_text, parse_crs, reproject
 from xsdm.grid.points import Places, locate
 from xsdm.grid.stack import Block, Stack, is_true
 from xsdm.prepare.patches import drop_small_patches
-from xsdm.scorers.base import Array
 
 _TILE = 8
 Condition = Callable[[Block], Array]

@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage, sparse
 
+from xsdm.arrays import Array
 from xsdm.grid.blockwise import block_results, map_blocks
 from xsdm.grid.geodesy import cell_areas
 from xsdm.grid.stack import Block, Stack, is_true
-from xsdm.scorers.base import Array
 
 _Corner = tuple[int, int]
 

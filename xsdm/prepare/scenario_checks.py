@@ -6,13 +6,13 @@ import dask
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import listing, refusal, warn
 from xsdm.common.names import is_bioclim
 from xsdm.common.parallel import active_client
 from xsdm.common.units import FEWEST_CELLS, other_units, paired_mismatch
 from xsdm.grid.readers import reader_of
 from xsdm.grid.stack import Stack
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import is_valid
 
 STATIC_MARK = "xsdm_static"

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
-from xsdm.scorers.base import Array
 
 _DEPENDENT = 1e-10  # Of a column's variance; float32 rounding leaves far less unexplained.
+
+__all__ = ["correlated", "inflated", "linear_combinations", "near_zero_variance", "vif"]
 
 
 def near_zero_variance(table: pd.DataFrame) -> pd.DataFrame:

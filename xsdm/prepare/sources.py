@@ -10,6 +10,7 @@ import pandas as pd
 import shapely
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.grid import parse_crs
@@ -17,7 +18,6 @@ from xsdm.grid.points import Places, as_points, cell_numbers, cell_points, make_
 from xsdm.grid.sampling import Picked, join_picked
 from xsdm.grid.stack import Block, Stack
 from xsdm.prepare.masks import Polygons
-from xsdm.scorers.base import Array
 
 
 def range_points(env: xr.Dataset, polygons: Any) -> gpd.GeoDataFrame:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.grid.blockwise import map_blocks, wrap_all
 from xsdm.grid.geodesy import cell_sizes, size_range
 from xsdm.grid.grid import Grid, parse_crs
 from xsdm.grid.stack import Block, Stack
-from xsdm.scorers.base import Array
 from xsdm.scorers.jit import inline, kernel
 from xsdm.scorers.tiles import LARGEST_VALUE
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_positive, warn
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.grid.geodesy import chord
@@ -15,7 +16,6 @@ from xsdm.grid.points import Places, Points, as_points, locate, move_to_cells
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack, categorical_names
 from xsdm.prepare.clean import group_codes, repeats
-from xsdm.scorers.base import Array
 from xsdm.scorers.jit import inline, kernel
 
 

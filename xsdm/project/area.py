@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.parallel import compute
 from xsdm.evaluation.thresholds import check_threshold
 from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.geodesy import cell_areas
 from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Block, Stack
-from xsdm.scorers.base import Array
 from xsdm.scorers.jit import kernel
 from xsdm.scorers.tiles import LARGEST_VALUE
 

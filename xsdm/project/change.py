@@ -10,13 +10,13 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive, listing
 from xsdm.common.schema import as_names
 from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.geodesy import chord, outline, positions, size_range
 from xsdm.grid.stack import Block, Stack
 from xsdm.project.area import binary, class_areas
-from xsdm.scorers.base import Array
 
 CHANGE_CLASSES = ("unsuitable", "loss", "stable", "gain", "unknown")
 CHANGE_EDGES = range(len(CHANGE_CLASSES) + 1)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import score_stack, wrap_all
 from xsdm.grid.stack import Stack
 from xsdm.prepare.scenario_checks import check_something_changes
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Stacked, chain
 from xsdm.scorers.curves import Curve, Curves
 from xsdm.scorers.links import Link

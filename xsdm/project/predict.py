@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.names import match_names
 from xsdm.common.nodata import NodataGuard
 from xsdm.common.schema import Schema
@@ -23,7 +24,7 @@ from xsdm.grid.points import Places
 from xsdm.grid.stack import Block, Stack, layer_names
 from xsdm.prepare.scenario_checks import UNCHECKED_MARK, check_something_changes
 from xsdm.scorers.affine import Clamp
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Spread, Stacked, chain, total
 from xsdm.scorers.curves import at_least
 from xsdm.scorers.tiles import score_into
@@ -98,13 +99,13 @@ class _Run:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Scoring:
     names: tuple[Hashable, ...]
     runs: tuple[_Run, ...]
     checks: tuple[UnitCheck, ...]
 
     @classmethod
-    def of(cls, stack: Stack, members: Sequence[_Member]) -> "_Job":
+    def of(cls, stack: Stack, members: Sequence[_Member]) -> "_Scoring":
         runs = []
         for _, group in groupby(members, key=lambda member: member.schema):
             first, *rest = group
@@ -152,19 +153,19 @@ def _unit_checks(stack: Stack, members: Sequence[_Member]) -> tuple[UnitCheck, .
 
 
 def _apply(
-    method: Callable[[_Job, Block, Array], None],
+    method: Callable[[_Scoring, Block, Array], None],
     stack: Stack,
     members: Sequence[_Member],
     name: str,
     outputs: int | None = None,
 ) -> Any:
-    job = _Job.of(stack, members)
+    scoring = _Scoring.of(stack, members)
     if stack.is_lazy:
-        return map_blocks(stack, partial(method, job), name, outputs=outputs)
+        return map_blocks(stack, partial(method, scoring), name, outputs=outputs)
     # In memory the whole of each layer is at hand, which is better evidence than its parts.
-    data = map_blocks(stack, partial(method, replace(job, checks=())), name, outputs=outputs)
+    data = map_blocks(stack, partial(method, replace(scoring, checks=())), name, outputs=outputs)
     for block in whole_blocks(stack):
-        job.check(block)
+        scoring.check(block)
     return data
 
 
@@ -189,14 +190,14 @@ def _map(
     if not many:
         if dim is not None:
             raise ValueError("dim= names the dimension for a mapping of models; this is one model.")
-        data = _apply(_Job.each, stack, members, name)
+        data = _apply(_Scoring.each, stack, members, name)
         return stack.wrap(data, name, **attrs, **_provenance(model))
     dim = dim or ("species" if isinstance(model, SpeciesModels) else "model")
     if dim in stack.dims:
         raise ValueError(f"The predictors already have a dimension {dim!r}. Pass another as dim=.")
     size = _MODELS_PER_TASK if stack.is_lazy else len(members)
     batches = [members[start : start + size] for start in range(0, len(members), size)]
-    parts = [_apply(_Job.each, stack, b, name, outputs=len(b)) for b in batches]
+    parts = [_apply(_Scoring.each, stack, b, name, outputs=len(b)) for b in batches]
     maps = stack.wrap(np.concatenate(parts) if parts[1:] else parts[0], name, dim, **attrs)
     return maps.assign_coords({dim: pd.Index(list(model), tupleize_cols=False).to_numpy()})
 
@@ -288,5 +289,5 @@ def richness(
             replace(m, scorer=chain(m.scorer, cut)) for m, cut in zip(members, cuts, strict=True)
         ]
     stack = _stack_for(env, members)
-    data = _apply(_Job.summed, stack, members, "richness")
+    data = _apply(_Scoring.summed, stack, members, "richness")
     return stack.wrap(data, "richness", units="species", xsdm_version=__version__)

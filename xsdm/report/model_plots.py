@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.names import standard_name
 from xsdm.common.schema import as_names
 from xsdm.evaluation.metrics import calibration_bins
@@ -29,7 +30,6 @@ from xsdm.report.style import (
     styled,
     with_unit,
 )
-from xsdm.scorers.base import Array
 
 
 def _label(model: Model, name: Any) -> str:

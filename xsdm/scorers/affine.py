@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from xsdm.scorers.base import Array, Scorer, check_rows, doubles
+from xsdm.arrays import Array
+from xsdm.scorers.base import Scorer, check_rows, doubles
 from xsdm.scorers.jit import inline, kernel
 from xsdm.scorers.lanes import CELLS, load, multiply_add, splat, store, where
 

@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from xsdm.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.links import Link
 
 

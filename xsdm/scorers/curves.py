@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xsdm.scorers.base import Array, Scorer, check_rows, doubles
+from xsdm.arrays import Array
+from xsdm.scorers.base import Scorer, check_rows, doubles
 from xsdm.scorers.jit import kernel
 from xsdm.scorers.ranks import RankTables, rank_into, rank_tables
 

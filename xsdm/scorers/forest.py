@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from xsdm.scorers.base import Array, Scorer, check_rows
+from xsdm.arrays import Array
+from xsdm.scorers.base import Scorer, check_rows
 from xsdm.scorers.forest_kernel import (
     CUTS_PER_ROW,
     GROUP,

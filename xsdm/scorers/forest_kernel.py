@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xsdm.scorers.base import Array
+from xsdm.arrays import Array
 from xsdm.scorers.jit import inline, kernel
 from xsdm.scorers.lanes import (
     HAS_LOOKUP,

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array, Scorer, check_rows, doubles
+from xsdm.scorers.base import Scorer, check_rows, doubles
 from xsdm.scorers.jit import kernel
 from xsdm.scorers.lanes import CELLS, load, multiply_add, splat, store
 from xsdm.scorers.links import Link, exp

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xsdm.scorers.base import Array, doubles
+from xsdm.arrays import Array
+from xsdm.scorers.base import doubles
 from xsdm.scorers.jit import inline
 
 _BUCKETS_PER_EDGE = 8

@@ -7,7 +7,8 @@ import numba
 import numpy as np
 from numba import types
 
-from xsdm.scorers.base import Array, Scorer
+from xsdm.arrays import Array
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.jit import inline, intrinsic, kernel
 from xsdm.scorers.lanes import CELLS
 

@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 from scipy.spatial import KDTree
 
+from xsdm.arrays import Array
 from xsdm.grid.geodesy import chord, size_range
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
 from xsdm.prepare.masks import Buffer, within_buffer
-from xsdm.scorers.base import Array
 
 # docs/benchmarks/study_area.md has the measurements behind these.
 _NEIGHBOURS = 0.2  # The spread is how far a typical record must look to find this share of them.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, warn
 from xsdm.common.names import match_names
 from xsdm.common.schema import Schema, as_names
@@ -17,7 +18,6 @@ from xsdm.grid.points import Places, Points, locate, swap_hint
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack, categorical_names, is_true
 from xsdm.prepare.background import sampling_effort
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import is_valid
 from xsdm.sites.area import (
     AS_GIVEN,

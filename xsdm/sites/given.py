@@ -5,12 +5,12 @@ from collections.abc import Collection, Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, listing, refusal
 from xsdm.common.schema import Schema, check_spellings
 from xsdm.grid.coordinate_names import coordinate_columns
 from xsdm.grid.points import Places, Points
 from xsdm.io.dates import record_days
-from xsdm.scorers.base import Array
 from xsdm.sites.family import BINOMIAL, PRESENCE_BACKGROUND
 from xsdm.sites.options import SiteOptions, SpeciesOptions
 from xsdm.sites.response import Mark, declared_marks, standard_marks

@@ -1,5 +1,7 @@
 """The options of fitting that decide which sites there are."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Literal

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError
 from xsdm.common.seeds import derive
 from xsdm.grid.grid import Grid
-from xsdm.scorers.base import Array
 from xsdm.scorers.tiles import is_valid
 from xsdm.sites.area import WHOLE_GRID, StudyArea
 from xsdm.sites.background import (

@@ -6,10 +6,10 @@ from enum import IntEnum
 import numpy as np
 import pandas as pd
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, listing, refusal
 from xsdm.io.columns import is_provider_field
 from xsdm.io.status import ABSENT, NO, PRESENT, YES, marked_absent, plain_word
-from xsdm.scorers.base import Array
 
 
 class Mark(IntEnum):

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from xsdm.arrays import Array
 from xsdm.common.schema import Schema
 from xsdm.grid.points import Places
-from xsdm.scorers.base import Array, Scorer
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.tiles import is_valid
 from xsdm.sites.family import PRESENCE_BACKGROUND, Family
 

@@ -18,7 +18,7 @@ from xsdm.common.seeds import RandomState, as_seed, derive
 from xsdm.evaluation.clustering import MapClusters, cluster_maps
 from xsdm.evaluation.ground_truth import ground_truth_score
 from xsdm.evaluation.metrics import evaluate
-from xsdm.evaluation.selection import MetricTracking, select_models, track_metrics
+from xsdm.evaluation.ranking import MetricTracking, select_models, track_metrics
 from xsdm.fitting.arguments import OneSpecies
 from xsdm.fitting.batch import announce_batch, attempt
 from xsdm.fitting.ensemble import as_recipe

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.common.parallel import map_threads
 from xsdm.common.schema import as_names
@@ -27,7 +28,6 @@ from xsdm.prepare.background import sample_background, target_group_background
 from xsdm.prepare.clean import clean
 from xsdm.project.area import area
 from xsdm.project.predict import predict
-from xsdm.scorers.base import Array
 from xsdm.sites.response import standard_marks
 from xsdm.sites.table import NONE
 from xsdm.studies.background_figures import BackgroundFigures

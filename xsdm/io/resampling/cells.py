@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.io.resampling import kernels
 from xsdm.io.resampling.kernels import Spans
 from xsdm.io.resampling.rim import has_rim, on_rim
 from xsdm.io.resampling.warp import Warp, Window
-from xsdm.scorers.base import Array
 
 # The first four are in the order in which GDAL tries them.
 _NEIGHBOURS = ((0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1))

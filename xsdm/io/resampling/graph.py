@@ -9,10 +9,10 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.typing import Key
 
+from xsdm.arrays import Array
 from xsdm.io.resampling.cells import resample_window
 from xsdm.io.resampling.plan import CHUNK_SIDE, plan
 from xsdm.io.resampling.warp import Warp, Window
-from xsdm.scorers.base import Array
 
 
 def warped(data: da.Array, warp: Warp, *, categorical: bool) -> da.Array:

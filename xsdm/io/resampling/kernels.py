@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xsdm.scorers.base import Array
+from xsdm.arrays import Array
 from xsdm.scorers.jit import inline, kernel
 from xsdm.scorers.tiles import LARGEST_VALUE
 

@@ -7,10 +7,10 @@ from itertools import product
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.io.resampling.cells import cells_read
 from xsdm.io.resampling.kernels import touched
 from xsdm.io.resampling.warp import Warp, Window
-from xsdm.scorers.base import Array
 
 CHUNK_SIDE = 1024
 _MOST_SOURCE_CELLS = 2**23  # A piece that could read more is split.

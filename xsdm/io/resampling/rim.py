@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.grid.grid import WGS84, Grid, reproject
-from xsdm.scorers.base import Array
 
 _CELLS_PER_SIDE = 1024
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.grid.grid import Grid, parse_crs, reproject
 from xsdm.io.resampling.kernels import Spans, refine_rows, torn_boxes
-from xsdm.scorers.base import Array
 
 _NODE_SPACING = 16  # Target cells between the points that are projected exactly.
 _TOLERANCE = 1e-4  # Of a source cell. Where interpolation errs by more, every point is projected.

@@ -17,10 +17,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from xsdm.arrays import Array
 from xsdm.models.lowering.opaque import booster_of, is_plain_lightgbm
 from xsdm.models.lowering.trees import CannotLowerError, lightgbm_forest, sklearn_forest
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array
 from xsdm.scorers.forest import Forest
 from xsdm.scorers.links import Link
 

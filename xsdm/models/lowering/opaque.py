@@ -12,7 +12,8 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
-from xsdm.scorers.base import Array, Scorer
+from xsdm.arrays import Array
+from xsdm.scorers.base import Scorer
 
 if TYPE_CHECKING:
     from lightgbm import Booster

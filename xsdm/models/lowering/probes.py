@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from xsdm.arrays import Array
 from xsdm.models.lowering.opaque import Inputs
 from xsdm.scorers.affine import Affine
-from xsdm.scorers.base import Array
 from xsdm.scorers.forest import Forest
 
 _ROWS = 1024

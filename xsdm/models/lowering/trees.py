@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xsdm.scorers.base import Array
+from xsdm.arrays import Array
 from xsdm.scorers.forest import MAX_LEAVES, Forest
 
 _LIGHTGBM_ZERO = float(np.float32(1e-35))

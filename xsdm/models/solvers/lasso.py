@@ -4,9 +4,9 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.special import expit
 
+from xsdm.arrays import Array
 from xsdm.models.maxent_features import Features
 from xsdm.models.solvers.logistic import backtrack, logistic_loss, weighted_gram
-from xsdm.scorers.base import Array
 
 
 def fit_lasso(features: Features, y: Array, weights: Array, penalty: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from xsdm.scorers.base import Array
+from xsdm.arrays import Array
 
 
 def logistic_loss(link: Array, y: Array, weights: Array) -> float:

@@ -131,7 +131,7 @@ def test_wildcards_are_refused_on_s3(s3, store, variable):
 
 @pytest.fixture
 def released(tmp_path):
-    with zipfile.ZipFile(Path(__file__).parent / "released" / "0.1.0.zip") as archive:
+    with zipfile.ZipFile(Path(__file__).parents[1] / "released" / "0.1.0.zip") as archive:
         archive.extractall(tmp_path)
     values = np.arange(48.0).reshape(6, 8)
     values[:4, :4] = np.nan

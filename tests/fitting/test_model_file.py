@@ -14,7 +14,7 @@ import xsdm
 from xsdm import explain
 from xsdm.fitting import model_file
 
-STORED = Path(__file__).parent / "model_files"
+STORED = Path(__file__).parents[1] / "model_files"
 
 
 def test_a_loaded_model_does_all_that_it_did(env, each_model, tmp_path):

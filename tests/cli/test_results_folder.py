@@ -34,7 +34,7 @@ def inputs(tmp_path_factory):
     table.to_csv(folder / "two.csv", index=False)
     table[:40].to_csv(folder / "one.csv", index=False)
     table[:41].to_csv(folder / "rare.csv", index=False)
-    with zipfile.ZipFile(Path(__file__).parent / "released" / "0.1.0.zip") as archive:
+    with zipfile.ZipFile(Path(__file__).parents[1] / "released" / "0.1.0.zip") as archive:
         archive.extractall(folder)
     return folder
 

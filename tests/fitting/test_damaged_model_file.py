@@ -8,7 +8,7 @@ import pandas as pd
 
 import xsdm
 
-STORED = Path(__file__).parent / "model_files" / "glm-v1.xsdm"
+STORED = Path(__file__).parents[1] / "model_files" / "glm-v1.xsdm"
 
 
 def telling_bits(path):

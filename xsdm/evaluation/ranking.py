@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.evaluation.metrics import merit
 from xsdm.prepare.screening import inflated
-from xsdm.scorers.base import Array
 
 _MOST_CANDIDATES = 16
 
