@@ -186,7 +186,7 @@ def test_scorers_equal_the_libraries_that_fitted_them(numeric):
 
 def test_bart_equals_stochtree(numeric):
     X, y, new, _ = numeric
-    sampled = quick("bart").sample(X, y, seed=0)
+    sampled = quick("bart")._sample(X, y, seed=0)
     draws = stats.norm.cdf(sampled.predict(new, terms="y_hat"))
     scorer = Draws(lower_bart(sampled))
     assert_close(score_rows(scorer, new)[:, 0], draws.mean(axis=1), 1e-6)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar
+from typing import ParamSpec, TypeVar
 
 import dask
 
@@ -14,13 +13,17 @@ from xsdm.fitting.plan import Plan
 from xsdm.fitting.species import SpeciesModels
 from xsdm.sites.area import StudyArea
 
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Name = TypeVar("Name", bound=Hashable)
 
 
-def attempt(function: Callable[..., Result], *arguments: Any) -> Result | str:
+def attempt(
+    function: Callable[Arguments, Result], *positional: Arguments.args, **named: Arguments.kwargs
+) -> Result | str:
     """The result, or why there is none: one failure must not cost the others their results."""
     try:
-        return function(*arguments)
+        return function(*positional, **named)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
 
@@ -34,7 +37,7 @@ def fit_each(plan: Plan) -> SpeciesModels:
     """Every species of a plan, side by side on threads or on the active client."""
     names = plan.pool.chosen
     if active_client() is None:
-        results = map_threads(partial(attempt, plan.fit), names, "fit species")
+        results = map_threads(lambda name: attempt(plan.fit, name), names, "fit species")
     else:
         shared = dask.delayed(replace(plan, env=None), traverse=False)
         results = compute(
@@ -57,7 +60,7 @@ def _area(plan: Plan, name: Hashable, model: Model) -> StudyArea:
     return replace(model.study_area, mask=plan.pool.areas[name].mask)
 
 
-def announce_batch(models: Mapping[Any, Model], failures: Mapping[Any, str]) -> None:
+def announce_batch(models: Mapping[Name, Model], failures: Mapping[Name, str]) -> None:
     if not models:
         raise ValueError(f"Every fit failed: {listing(dict.fromkeys(failures.values()), 3)}")
     if failures:

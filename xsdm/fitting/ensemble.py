@@ -1,5 +1,7 @@
 """Ensembles of any members, lowered to one scorer."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -56,6 +58,14 @@ class Ensemble(Recipe):
         the share of members at or above their own thresholds.
     cv
         The inner folds for weights and votes, as for ``fit``.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> records = xsdm.datasets.virtual_species(env).presences(80, random_state=0)
+    >>> model = env.sdm.fit(records, xsdm.Ensemble(["glm", "maxent"]), random_state=0)
+    >>> model.tables["members"]["weight"].to_dict()
+    {'glm': 0.5, 'maxent': 0.5}
     """
 
     name = "ensemble"
@@ -84,13 +94,13 @@ class Ensemble(Recipe):
         members = f"{self.members}, " if self.members else ""
         return f"Ensemble({members}method={self.method!r})"
 
-    def train(self, sites: Sites, options: Options, seed: int) -> Fitted:
+    def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
         weights = dict.fromkeys(self.members, 1.0) if self.members else default_members(sites)
         members = list(weights)
 
         def train_member(number: int) -> Fitted | None:
             try:
-                fitted = members[number].train(sites, options, derive(seed, "member", number))
+                fitted = members[number]._train(sites, options, derive(seed, "member", number))
             except CannotFitError:
                 return None
             return fitted if fitted.learned else None

@@ -1,5 +1,7 @@
 """``Model``: a fitted species distribution model, with its scores and its history."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -83,8 +85,8 @@ class Model:
     grid: Grid | None
     _validation: Validation | Callable[[Rule], Validation]
     left_out: pd.Series = field(default_factory=pd.Series)
-    estimators: "list[BaseEstimator]" = field(default_factory=list)
-    pca: "PCA | None" = None
+    estimators: list[BaseEstimator] = field(default_factory=list)
+    pca: PCA | None = None
     env: xr.Dataset | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -132,7 +134,7 @@ class Model:
         rule = self.threshold_rule
         return self.validation.threshold if isinstance(rule, str) else rule
 
-    def with_threshold(self, rule: Rule) -> "Model":
+    def with_threshold(self, rule: Rule) -> Model:
         """Cut the same model at another threshold, without fitting it again.
 
         Parameters
@@ -265,7 +267,7 @@ class Model:
         )
 
     @property
-    def plot(self) -> "ModelPlots":
+    def plot(self) -> ModelPlots:
         """Plots of this model, such as ``model.plot.response()``."""
         from xsdm.report.model_plots import ModelPlots
 

@@ -1,10 +1,9 @@
 """``Plan``: a call of ``fit`` once its sites are read, and the fit of each species from it."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
-from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -39,7 +38,7 @@ class Plan:
     threshold: Rule
     seed: int
     is_many: bool
-    about: dict[str, Any]
+    about: dict[str, object]
     """What every model's provenance starts from."""
     env: xr.Dataset | None = None
 
@@ -59,7 +58,7 @@ class Plan:
             recipe.needs_background,
         )
         pool = assemble_tables(request) if env is None else assemble_rasters(env, request)
-        about: dict[str, Any] = {"versions": _versions(), "balance": bool(call.balance)}
+        about: dict[str, object] = {"versions": _versions(), "balance": bool(call.balance)}
         if rule := getattr(request.records, "attrs", {}).get("thinning"):
             about["thinned_before"] = str(rule)
         about |= {key: str(value) for key in ("weights", "groups") if (value := getattr(call, key))}
@@ -83,16 +82,17 @@ class Plan:
         assembled = self.pool.for_species(name, seed)
         sites = assembled.sites
         recipe = self.recipe
-        folds = (
-            make_folds(self.cv, sites, seed) if self.cv is not None and not sites.y.all() else None
-        )
+        folds = None
+        if self.cv is not None and not sites.y.all():
+            folds = make_folds(self.cv, sites, seed)
         fitted = train(recipe, sites, self.options, seed)
         if not fitted.learned:
             raise CannotFitError(
                 f"The {recipe.name} model learned nothing: it would map one value everywhere. The "
                 "predictors do not separate these presences from the rest, or there are too few."
             )
-        validation: Any = partial(validate_later, recipe, sites, self.options, seed)
+        validation: Validation | Callable[[Rule], Validation]
+        validation = partial(validate_later, recipe, sites, self.options, seed)
         if folds is not None:
             validation = cross_validate(recipe, sites, self.options, folds, seed, self.threshold)
         checked = validation.notes if isinstance(validation, Validation) else []
@@ -141,7 +141,7 @@ def _species_of(call: OneSpecies, rows: list[int]) -> dict[str, str]:
     return {"species": found[0]} if found else {}
 
 
-def _describe(stack: Stack) -> dict[str, Any]:
+def _describe(stack: Stack) -> dict[str, object]:
     attrs = {
         str(name): layer.attrs for name, layer in zip(stack.names, stack.variables, strict=True)
     }

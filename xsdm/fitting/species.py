@@ -1,5 +1,7 @@
 """``SpeciesModels``: the models of many species."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -41,7 +43,7 @@ class SpeciesModels(Mapping[Hashable, Model]):
         scores = pd.DataFrame({name: model.scores for name, model in self.items()})
         return scores.T.rename_axis("species")
 
-    def with_threshold(self, rule: Rule) -> "SpeciesModels":
+    def with_threshold(self, rule: Rule) -> SpeciesModels:
         """Cut every model at another threshold.
 
         Parameters

@@ -1,5 +1,6 @@
 """From the argument ``cv`` to the rows of each fold."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
@@ -20,7 +21,7 @@ _FOLDS = 5
 class Splits(Protocol):
     """A splitter, as scikit-learn has them."""
 
-    def split(self, X: Array, y: Array, groups: Array | None = None) -> object: ...
+    def split(self, X: Array, y: Array, groups: Array | None = None) -> Iterable[Split]: ...
 
 
 CV: TypeAlias = Literal["spatial"] | int | Splits
@@ -86,10 +87,10 @@ def _split_by(cv: Splits, sites: Sites, has_groups: bool, seed: int) -> list[Spl
     if isinstance(cv, PredefinedSplit):
         return _by_label(_predefined(cv.test_fold, sites, seed))
     if has_groups:
-        return list(cv.split(sites.X, sites.y, sites.group))  # type: ignore[call-overload]
+        return list(cv.split(sites.X, sites.y, sites.group))
     if get_routing_for_object(cv).consumes("split", ["groups"]):
         raise ValueError(f"{cv!r} needs groups. Name their column with groups=....")
-    return list(cv.split(sites.X, sites.y))  # type: ignore[call-overload]
+    return list(cv.split(sites.X, sites.y))
 
 
 def _predefined(labels: Array, sites: Sites, seed: int) -> Array:

@@ -43,7 +43,7 @@ class Recipe:
     categorical: tuple[Hashable, ...] = ()
     """The names or positions of predictors that its estimators declare to be classes."""
 
-    def train(self, sites: Sites, options: Options, seed: int) -> Fitted:
+    def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
         """The sites' classes are numbered, and the result takes them so."""
         raise NotImplementedError
 
@@ -51,7 +51,7 @@ class Recipe:
 def train(recipe: Recipe, sites: Sites, options: Options, seed: int) -> Fitted:
     """Train, behind a PCA if there is one. ``pca=True`` fits it to these rows alone."""
     if sites.coding is not None:  # An inner fold, already behind all that follows.
-        return recipe.train(sites, options, seed)
+        return recipe._train(sites, options, seed)
     pca = None
     rotation = None
     if options.pca is not False:
@@ -60,7 +60,7 @@ def train(recipe: Recipe, sites: Sites, options: Options, seed: int) -> Fitted:
         rotation, schema = pca.lower(sites.schema)
         sites = sites.with_predictors(schema, score_rows(rotation, sites.X, len(schema.names)))
     sites = with_numbered_classes(sites)
-    fitted = recipe.train(sites, replace(options, pca=False), seed)
+    fitted = recipe._train(sites, replace(options, pca=False), seed)
     return replace(fitted.behind(rotation, sites.coding), pca=pca)
 
 
@@ -93,7 +93,7 @@ class Algorithm(Recipe):
     def __repr__(self) -> str:
         return " ".join(repr(getattr(self.estimator, "estimator", self.estimator)).split())
 
-    def train(self, sites: Sites, options: Options, seed: int) -> Fitted:
+    def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
         sites = sites if self.uses_other_groups else sites.scored
         sites = sites if self.keeps_incomplete_rows else sites.complete
         is_survey = sites.family.is_calibrated
@@ -104,7 +104,7 @@ class Algorithm(Recipe):
             samples = [np.flatnonzero(sites.y | (sites.replicate == each)) for each in numbers]
         else:
             samples = self._draws(sites, options.subsample and not is_survey, seed)
-        settings = {} if balance else self.estimator.for_unbalanced()
+        settings = {} if balance else self.estimator._for_unbalanced()
         own_seed = self.estimator.random_state
         base_seed = own_seed if isinstance(own_seed, int) else seed
 
@@ -115,12 +115,12 @@ class Algorithm(Recipe):
             zeros_weight = whole.weight[whole.y if balance else ~whole.y].sum()
             random_state = derive(base_seed, "estimator", number)
             estimator = clone(self.estimator).set_params(**settings, random_state=random_state)
-            return estimator.learn(_reweighted(sample, zeros_weight))
+            return estimator._fit_sites(_reweighted(sample, zeros_weight))
 
         estimators = []
         if not is_replicated:  # Draws from one pool are alike, so the first tunes for all.
             estimators.append(fit(0))
-            settings |= estimators[0].tuned_settings()
+            settings |= estimators[0]._tuned_settings()
         estimators += map_threads(fit, range(len(estimators), len(samples)))
         fitted = _average(estimators)
         if is_survey and not self.gives_probabilities:

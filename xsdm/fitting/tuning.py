@@ -1,8 +1,9 @@
 """Choosing a model's settings by cross-validation, or by AICc."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,12 +35,20 @@ class Tuned(Recipe):
         Any metric of ``evaluate``; or "aicc" for Maxent, which needs no folds.
     cv
         The inner folds, as for ``fit``.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> records = xsdm.datasets.virtual_species(env).presences(80, random_state=0)
+    >>> tuned = xsdm.Tuned("glm", {"terms": ["linear", "quadratic"]})
+    >>> list(env.sdm.fit(records, tuned, cv=None, random_state=0).tables["tuning"])
+    ['terms', 'auc']
     """
 
     def __init__(
         self,
         model: str | BaseEstimator,
-        grid: Mapping[str, Sequence[Any]],
+        grid: Mapping[str, Sequence[object]],
         *,
         metric: str = "auc",
         cv: CV = "spatial",
@@ -63,9 +72,22 @@ class Tuned(Recipe):
         self.categorical = tuple(name for each in self._candidates for name in each.categorical)
 
     @classmethod
-    def maxent(cls, *, metric: str = "aicc", cv: CV = "spatial") -> "Tuned":
-        """The usual grid of feature classes and regularisation multipliers."""
-        grid: dict[str, list[Any]] = {
+    def maxent(cls, *, metric: str = "aicc", cv: CV = "spatial") -> Tuned:
+        """Tune Maxent on the usual grid of feature classes and regularisation multipliers.
+
+        Parameters
+        ----------
+        metric
+            "aicc", which needs no folds; or any metric of ``evaluate``.
+        cv
+            The inner folds, as for ``fit``.
+
+        Returns
+        -------
+        Tuned
+            With 25 candidates.
+        """
+        grid: dict[str, list[object]] = {
             "features": ["l", "lq", "h", "lqh", "lqhp"],
             "regularization": [0.5, 1.0, 2.0, 3.0, 4.0],
         }
@@ -74,10 +96,10 @@ class Tuned(Recipe):
     def __repr__(self) -> str:
         return f"Tuned({self.name!r}, {self.grid}, metric={self.metric!r})"
 
-    def train(self, sites: Sites, options: Options, seed: int) -> Fitted:
+    def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
         def score(candidate: Algorithm) -> float:
             if self.metric == "aicc":
-                estimators = candidate.train(sites, options, seed).estimators
+                estimators = candidate._train(sites, options, seed).estimators
                 return float(np.mean([estimator.aicc_ for estimator in estimators]))
             validation = inner_validation(candidate, sites, options, self.cv, seed)
             return float(validation.fold_scores[self.metric].mean())
@@ -85,5 +107,5 @@ class Tuned(Recipe):
         scores = np.array(map_threads(score, self._candidates, "tune"))
         order = np.argsort(-merit(self.metric, scores), kind="stable")
         results = pd.DataFrame(self._settings).assign(**{self.metric: scores}).iloc[order]
-        best = self._candidates[order[0]].train(sites, options, seed)
+        best = self._candidates[order[0]]._train(sites, options, seed)
         return replace(best, tables={**best.tables, "tuning": results.reset_index(drop=True)})

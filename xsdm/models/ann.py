@@ -1,20 +1,21 @@
 """A neural network with one hidden layer, as in biomod2."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_positive
 from xsdm.models.base import Estimator, Subsampling
-from xsdm.models.encoding import (
-    spread_out,
-)
+from xsdm.models.encoding import spread_out
 from xsdm.models.fitted import Fitted
 from xsdm.models.sampling import tuning_folds
 from xsdm.models.solvers.logistic import logistic_loss
@@ -26,6 +27,7 @@ from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import Sites
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class ANN(Estimator):
     """Logistic hidden units and output, fitted to the log loss by L-BFGS.
@@ -35,6 +37,10 @@ class ANN(Estimator):
     size, decay
         Hidden units, and the penalty on squared weights. Given several, the pair with the lowest
         deviance over ``n_folds`` folds is taken, and kept in ``size_`` and ``decay_``.
+    n_folds
+        Stratified folds for that choice.
+    n_steps
+        The most steps of the optimiser.
     """
 
     size: int | Sequence[int] = (2, 4, 8)
@@ -45,7 +51,7 @@ class ANN(Estimator):
     subsampling: ClassVar = Subsampling(replicates=5, at_least=1000)
     max_rows: ClassVar = 10_000
 
-    def tuned_settings(self) -> dict[str, Any]:
+    def _tuned_settings(self) -> dict[str, object]:
         return {"size": self.size_, "decay": self.decay_}
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
@@ -56,17 +62,15 @@ class ANN(Estimator):
             check_positive("decay", decay)
         folds = tuning_folds(sites, self.n_folds, seed) if len(pairs) > 1 else []
 
-        def fit(which: Any, pair: tuple[int, float]) -> tuple[Array, Array]:
+        def fit(which: Array | slice, pair: tuple[int, float]) -> tuple[Array, Array]:
             return _train(X[which], sites[which], *pair, self.n_steps, seed)
 
         def held_out_loss(pair: tuple[int, float]) -> float:
-            links = (
-                (score_rows(_lower(*fit(train, pair)), X[test])[:, 0], test)
-                for train, test in folds
-            )
-            return sum(
-                logistic_loss(link, sites.y[test], sites.weight[test]) for link, test in links
-            )
+            loss = 0.0
+            for train, test in folds:
+                link = score_rows(_lower(*fit(train, pair)), X[test])[:, 0]
+                loss += logistic_loss(link, sites.y[test], sites.weight[test])
+            return loss
 
         self.size_, self.decay_ = min(pairs, key=held_out_loss)
         self.hidden_weights_, self.output_weights_ = fit(slice(None), (self.size_, self.decay_))
@@ -96,16 +100,10 @@ def _train(
         error = sites.weight * (expit(link) - sites.y)
         backward = weights[split:-1, None] * ((units * (1 - units) * error) @ inputs.T)
         gradient = np.concatenate([backward.ravel(), units @ error, [error.sum()]])
-        return logistic_loss(
-            link, sites.y, sites.weight
-        ) + penalty @ weights**2, gradient + 2 * penalty * weights
+        loss = logistic_loss(link, sites.y, sites.weight) + penalty @ weights**2
+        return loss, gradient + 2 * penalty * weights
 
     start = np.random.default_rng(seed).uniform(-0.5, 0.5, len(penalty))
-    best = minimize(
-        loss_and_gradient,
-        start,
-        jac=True,
-        method="L-BFGS-B",
-        options={"maxiter": steps, "ftol": 1e-6},
-    ).x
+    options = {"maxiter": steps, "ftol": 1e-6}
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
     return best[:split].reshape(size, -1), best[split:]

@@ -1,16 +1,17 @@
 """Bayesian additive regression trees, sampled by stochtree."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_positive, require
 from xsdm.models.base import Estimator, Subsampling
-from xsdm.models.encoding import (
-    ordered_by_response,
-)
+from xsdm.models.encoding import ordered_by_response
 from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import stochtree_forest
 from xsdm.models.sampling import resampled
@@ -19,7 +20,11 @@ from xsdm.scorers.affine import Affine
 from xsdm.scorers.forest import Forest
 from xsdm.sites.table import Sites
 
+if TYPE_CHECKING:
+    from stochtree import BARTModel
 
+
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class BART(Estimator):
     """Probit BART (Chipman et al. 2010), with its posterior uncertainty. Needs the ``bart`` extra.
@@ -29,6 +34,8 @@ class BART(Estimator):
 
     Parameters
     ----------
+    n_trees
+        Trees in each draw.
     n_draws, burn_in
         Posterior draws to keep, and to discard first. ``fit`` averages four replicates of a large
         background, which makes 1,000 draws in all.
@@ -46,11 +53,11 @@ class BART(Estimator):
         check_positive("n_draws", self.n_draws)
         X, ordering = ordered_by_response(sites)
         chosen = resampled(sites, seed)
-        forest = lower_bart(self.sample(X[chosen], sites.y[chosen], seed))
+        forest = lower_bart(self._sample(X[chosen], sites.y[chosen], seed))
         mean = Affine.row(np.full(self.n_draws, 1 / self.n_draws))
         return Fitted(compose.Draws(forest), compose.chain(forest, mean)).behind(ordering)
 
-    def sample(self, X: Array, y: Array, seed: int) -> Any:
+    def _sample(self, X: Array, y: Array, seed: int) -> BARTModel:
         """Run stochtree. Its model cannot be pickled, so the estimator keeps only the trees."""
         stochtree = require("stochtree", "bart")
         model = stochtree.BARTModel()
@@ -76,6 +83,6 @@ class BART(Estimator):
         return model
 
 
-def lower_bart(model: Any) -> Forest:
+def lower_bart(model: BARTModel) -> Forest:
     forests = model.forest_container_mean
     return stochtree_forest(forests.dump_json_string(), forests.num_samples(), float(model.y_bar))

@@ -1,12 +1,16 @@
 """What every algorithm shares: validation, categories, and prediction through a scorer."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     assert_all_finite,
@@ -17,6 +21,7 @@ from sklearn.utils.validation import (
 )
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import CannotFitError, listing, warn
 from xsdm.common.parallel import one_blas_thread
 from xsdm.common.schema import Schema
@@ -30,6 +35,9 @@ from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.tiles import is_valid, score_rows
 from xsdm.sites.table import Sites
+
+Table: TypeAlias = pd.DataFrame | ArrayLike
+"""A row per site, and a column per predictor."""
 
 
 class Subsampling(NamedTuple):
@@ -53,7 +61,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         Seeds whatever the algorithm draws at random.
     """
 
-    categorical: Sequence[Any] = ()
+    categorical: Sequence[Hashable] = ()
     random_state: RandomState = None
 
     subsampling: ClassVar[Subsampling | None] = None
@@ -69,18 +77,42 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     @property
     def keeps_incomplete_rows(self) -> bool:
+        """Whether it learns from rows that lack some predictors."""
         return False
 
-    def for_unbalanced(self) -> dict[str, Any]:
+    def _for_unbalanced(self) -> dict[str, object]:
         """The settings to change when the zeros keep their own weight, as true absences do."""
         return {}
 
-    def tuned_settings(self) -> dict[str, Any]:
+    def _tuned_settings(self) -> dict[str, object]:
         """What this fit chose for itself, for further replicates to reuse."""
         return {}
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to a table of predictors, with ``y`` 1 at presences and 0 elsewhere."""
+    def fit(
+        self, X: Table, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit to the rows as they are. ``xsdm.fit`` also balances and cross-validates.
+
+        Parameters
+        ----------
+        X
+            A row per site, and a column per predictor.
+        y
+            1 at presences and 0 elsewhere. The envelopes also take presences alone, without it.
+        sample_weight
+            How much each row counts; by default all the same.
+
+        Returns
+        -------
+        Estimator
+            This one, fitted.
+
+        Examples
+        --------
+        >>> glm = xsdm.models.GLM(terms="linear").fit([[1], [2], [3], [4]], [0, 1, 0, 1])
+        >>> glm.predict_proba([[2.5]]).round(2)
+        array([[0.5, 0.5]])
+        """
         if y is None and self.needs_background:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -105,13 +137,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
             )
         if len(classes) == 1 and not self.needs_background and classes[0] == 1:
             classes = np.array([0, 1])
-        self.learn(self._as_sites(table, labels == classes[-1], weights))
+        self._fit_sites(self._as_sites(table, labels == classes[-1], weights))
         self.classes_ = classes
         for note in self.notes_:
             warn(note)
         return self
 
-    def learn(self, sites: Sites) -> Self:
+    def _fit_sites(self, sites: Sites) -> Self:
         """Fit to sites whose classes are numbered, with remarks in ``notes_`` and no warning."""
         schema = sites.schema
         self.schema_ = schema
@@ -156,7 +188,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             sites.X[~valid] = np.nan
         return with_numbered_classes(sites)
 
-    def _as_table(self, X: Any, *, reset: bool) -> pd.DataFrame:
+    def _as_table(self, X: Table, *, reset: bool) -> pd.DataFrame:
         by_name = reset or hasattr(self, "feature_names_in_")
         if isinstance(X, pd.DataFrame) and by_name:
             if reset:
@@ -167,30 +199,55 @@ class Estimator(ClassifierMixin, BaseEstimator):
         )
         return pd.DataFrame(values, columns=None if reset else list(self.schema_.names), copy=False)
 
-    def _score(self, scorer: Scorer, X: Any) -> Array:
-        return score_columns(
-            scorer, self.schema_.columns(self._as_table(X, reset=False)), np.float64
-        )
+    def _score(self, scorer: Scorer, X: Table) -> Array:
+        columns = self.schema_.columns(self._as_table(X, reset=False))
+        return score_columns(scorer, columns, np.float64)
 
-    def decision_function(self, X: Any) -> Array:
-        """The raw score, before any link function."""
+    def decision_function(self, X: Table) -> Array:
+        """Give the raw score, before any link function.
+
+        Parameters
+        ----------
+        X
+            The predictors: matched by name if they had names in ``fit``, and otherwise by position.
+
+        Returns
+        -------
+        ndarray
+            A score per row; NaN for a row with a missing value.
+        """
         check_is_fitted(self)
         return self._score(self.raw_scorer_, X)
 
-    def predict_proba(self, X: Any) -> Array:
-        """Suitability from 0 to 1 in the second column; NaN for a row with a missing value."""
+    @described(decision_function)
+    def predict_proba(self, X: Table) -> Array:
+        """Give the suitability of each row.
+
+        Returns
+        -------
+        ndarray
+            Two columns: one minus the suitability, and the suitability from 0 to 1. NaN for a row
+            with a missing value.
+        """
         check_is_fitted(self)
         suitability = self._score(self.scorer_, X)
         return np.column_stack([1 - suitability, suitability])
 
-    def predict(self, X: Any) -> Array:
-        """The class at a suitability of 0.5. ``Model.threshold`` is a better cut."""
+    @described(decision_function)
+    def predict(self, X: Table) -> Array:
+        """Give the class at a suitability of 0.5. ``Model.threshold`` is a better cut.
+
+        Returns
+        -------
+        ndarray
+            One of ``classes_`` for each row.
+        """
         suitability = self.predict_proba(X)[:, 1]
         if np.isnan(suitability).any():
             raise ValueError("Rows with NaN or inf have no class. Use predict_proba, or drop them.")
         return self.classes_[(suitability > 0.5).astype(int)]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.target_tags.required = self.needs_background

@@ -1,14 +1,18 @@
 """Boosted regression trees, fitted by LightGBM."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
 from xsdm.evaluation.metrics import deviance, null_deviance
@@ -19,7 +23,13 @@ from xsdm.models.sampling import tuning_folds
 from xsdm.models.stepwise import fold_statistics, has_converged
 from xsdm.sites.table import Sites
 
-_AUTO_RATE, _AUTO_STEP, _STEP = 0.025, 15, 50
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+_AUTO_RATE = 0.025
+# Trees between two checks of the held-out deviance.
+_AUTO_STEP = 15
+_STEP = 50
 
 
 class _Search(NamedTuple):
@@ -34,6 +44,7 @@ class _Search(NamedTuple):
         return int(self.curve.mean(axis=1).idxmin())
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class BRT(Estimator):
     """Boosted regression trees, with their number chosen as by dismo's ``gbm.step``.
@@ -48,8 +59,11 @@ class BRT(Estimator):
         The share of rows that each tree sees; or candidates, of which the one with the lowest
         cross-validated deviance is taken.
     n_trees
-        By default, the number that minimises deviance over ``n_folds`` stratified folds, up to
-        ``max_trees``.
+        By default, the number that minimises deviance over ``n_folds`` stratified folds.
+    max_trees
+        Where that search ends.
+    n_folds
+        The folds of that search.
     min_leaf
         Rows in a leaf. By default 10, or fewer for small samples.
     missing
@@ -82,7 +96,7 @@ class BRT(Estimator):
     def keeps_incomplete_rows(self) -> bool:
         return self.missing == "learn"
 
-    def tuned_settings(self) -> dict[str, Any]:
+    def _tuned_settings(self) -> dict[str, object]:
         chosen = "n_trees", "learning_rate", "bag_fraction"
         return {name: getattr(self, f"{name}_") for name in chosen}
 
@@ -96,7 +110,9 @@ class BRT(Estimator):
             raise ValueError(
                 "learning_rate and bag_fraction must be in (0, 1], and n_folds at least 2."
             )
-        self.learning_rate_, self.bag_fraction_, self.n_trees_ = rate, bags[0], self.n_trees or 100
+        self.learning_rate_ = rate
+        self.bag_fraction_ = bags[0]
+        self.n_trees_ = self.n_trees or 100
         folds = [] if self.n_trees else tuning_folds(sites, self.n_folds, seed)
         if not self.n_trees and len(folds) < self.n_folds:
             self.notes_.append(
@@ -116,11 +132,9 @@ class BRT(Estimator):
         return Fitted.linked("logistic", lightgbm_forest(self.booster_.model_to_string()))
 
     def _adopt(self, search: _Search, sites: Sites) -> None:
-        self.learning_rate_, self.bag_fraction_, self.n_trees_ = (
-            search.rate,
-            search.bag,
-            search.best_trees,
-        )
+        self.learning_rate_ = search.rate
+        self.bag_fraction_ = search.bag
+        self.n_trees_ = search.best_trees
         self.cv_curve_ = search.curve
         self.cv_folds_ = fold_statistics(sites.y, sites.weight, search.folds, search.held_out_link)
         self.cv_summary_ = pd.DataFrame({"mean": self.cv_folds_.mean(), "se": self.cv_folds_.sem()})
@@ -129,7 +143,7 @@ class BRT(Estimator):
                 "BRT was still improving at max_trees. Raise it, or the learning rate."
             )
 
-    def _booster(self, sites: Sites, rate: float, bag: float, seed: int) -> Any:
+    def _booster(self, sites: Sites, rate: float, bag: float, seed: int) -> Booster:
         lightgbm = _import_lightgbm()
         leaf = self.min_leaf or int(np.clip(len(sites) * bag / 8, 1, 10))
         settings = {
@@ -169,7 +183,8 @@ class BRT(Estimator):
         links = [np.zeros(len(test)) for test in tests]
 
         def grow(fold: int) -> float:
-            booster, test = boosters[fold], tests[fold]
+            booster = boosters[fold]
+            test = tests[fold]
             start = booster.current_iteration()
             # LightGBM's verbosity belongs to the thread, and any call with settings sets it.
             booster.predict(test.X[:1], num_iteration=1, num_threads=1, verbose=-1)
@@ -181,7 +196,9 @@ class BRT(Estimator):
             return deviance(test.y, expit(links[fold]), test.weight)
 
         null = null_deviance(sites.y, sites.weight)
-        curve, losses, held_out = [], list[float](), np.empty(len(sites))
+        curve = []
+        losses: list[float] = []
+        held_out = np.empty(len(sites))
         while not has_converged(losses, null) and (len(losses) + 1) * step <= self.max_trees:
             curve.append(map_threads(grow, range(len(folds))))
             losses.append(float(np.mean(curve[-1])))
@@ -193,12 +210,11 @@ class BRT(Estimator):
         for fold, (_, test) in enumerate(folds):
             labels[test] = fold
         trees = pd.Index(step * np.arange(1, len(curve) + 1), name="trees")
-        return _Search(
-            rate, bag, pd.DataFrame(curve, trees).rename_axis(columns="fold"), labels, held_out
-        )
+        deviances = pd.DataFrame(curve, trees).rename_axis(columns="fold")
+        return _Search(rate, bag, deviances, labels, held_out)
 
 
-def _import_lightgbm() -> Any:
+def _import_lightgbm() -> ModuleType:
     try:
         import lightgbm
     except OSError as error:

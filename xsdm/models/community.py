@@ -41,12 +41,8 @@ def _odds_against(sites: Sites, seed: int) -> Scorer:
     labels = np.zeros(len(sites), np.intp)
     labels[~sites.y] = 1 + np.minimum(np.argsort(np.argsort(-counts)), _MOST_SPECIES)[label]
     counts = np.bincount(labels)
-    kept = np.concatenate(
-        [
-            rng.permutation(np.flatnonzero(labels == k))[:_ROWS_PER_SPECIES]
-            for k in range(len(counts))
-        ]
-    )
+    shuffled = [rng.permutation(np.flatnonzero(labels == k)) for k in range(len(counts))]
+    kept = np.concatenate([rows[:_ROWS_PER_SPECIES] for rows in shuffled])
     weights = np.maximum(counts / _ROWS_PER_SPECIES, 1)[labels[kept]]
     # A site's own weight counts within its species.
     weights *= (sites.weight * (counts / np.bincount(labels, sites.weight))[labels])[kept]
@@ -67,10 +63,12 @@ def _train(
     X: Array, labels: Array, weights: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Each layer's bias is its last column."""
-    inputs, sites = np.vstack([X.T, np.ones(len(X))]).astype(np.float32), np.arange(len(X))
+    inputs = np.vstack([X.T, np.ones(len(X))]).astype(np.float32)
+    sites = np.arange(len(X))
     shapes = (_UNITS, len(inputs)), (labels.max() + 1, _UNITS + 1)
     is_weight = np.concatenate([np.tile(np.arange(n) < n - 1, m) for m, n in shapes])
-    units, weights = np.ones((_UNITS + 1, len(X)), np.float32), weights.astype(np.float32)
+    units = np.ones((_UNITS + 1, len(X)), np.float32)
+    weights = weights.astype(np.float32)
 
     def layers(flat: Array) -> tuple[Array, Array]:
         split = _UNITS * len(inputs)
@@ -92,8 +90,6 @@ def _train(
 
     start = rng.uniform(-0.3, 0.3, len(is_weight)) * is_weight
     layers(start)[1][:, -1] = np.log(np.bincount(labels, weights) / len(X))
-    return layers(
-        minimize(
-            loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS}
-        ).x
-    )
+    options = {"maxiter": _STEPS}
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
+    return layers(best)

@@ -1,16 +1,17 @@
 """Methods that describe the presences alone. A class without any presence scores zero."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import CannotFitError, check_choice
 from xsdm.models.base import Estimator
-from xsdm.models.encoding import (
-    category_table,
-)
+from xsdm.models.encoding import category_table
 from xsdm.models.fitted import Fitted
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.compose import chain, total
@@ -57,6 +58,7 @@ def _ranges(presences: Sites) -> Array:
     return np.where(spans > 0, spans, 1.0)
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class Bioclim(_Envelope):
     """The percentile envelope (Nix 1986): 1 at the presences' median, 0 outside their range.
@@ -80,13 +82,13 @@ class Bioclim(_Envelope):
         for column in presences.numeric:
             values, shares = _distinct(presences, column)
             below = np.r_[0, np.cumsum(shares)[:-1], 1]
-            curves.append(
-                Curve.at_points(column, values, score(below[:-1] + shares / 2), score(below))
-            )
+            at_values = score(below[:-1] + shares / 2)
+            curves.append(Curve.at_points(column, values, at_values, score(below)))
         scorer = Curves.of(curves, "min")
         return Fitted(scorer, scorer)
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class Domain(_Envelope):
     """One minus a Gower distance to the presences.
@@ -103,19 +105,20 @@ class Domain(_Envelope):
 
     def _enclose(self, presences: Sites) -> Fitted:
         check_choice("variant", self.variant, ("carpenter", "dismo"))
-        numeric, ranges = presences.numeric, _ranges(presences)
+        numeric = presences.numeric
+        ranges = _ranges(presences)
         if self.variant == "carpenter":
             weights = np.diag(1 / ranges)[numeric] / len(numeric)
             nearest = Nearest(presences.X @ weights.T, squared=False)
-            return Fitted.linked(
-                "clip", Affine(weights, np.zeros(len(numeric))), nearest, _ONE_MINUS
-            )
+            scaling = Affine(weights, np.zeros(len(numeric)))
+            return Fitted.linked("clip", scaling, nearest, _ONE_MINUS)
         curves = []
         for column in numeric:
             values, shares = _distinct(presences, column)
             scaled = (values - values[0]) / ranges[column]
             # The mean distance to sorted points is a prefix sum, and straight between them.
-            share_below, sum_below = np.cumsum(shares), np.cumsum(shares * scaled)
+            share_below = np.cumsum(shares)
+            sum_below = np.cumsum(shares * scaled)
             distance = scaled * (2 * share_below - 1) + sum_below[-1] - 2 * sum_below
             margins = (1 - distance[[0, -1]]) * ranges[column]
             knots = np.r_[values[0] - margins[0], values, values[-1] + margins[1]]
@@ -124,6 +127,7 @@ class Domain(_Envelope):
         return Fitted.linked("clip", Curves.of(curves, "min"))
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class Mahalanobis(_Envelope):
     """Distance in the presences' own covariance, as a χ² tail probability.

@@ -12,11 +12,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
 from xsdm.models.base import Estimator
-from xsdm.models.encoding import (
-    category_table,
-    replacing,
-    spread_out,
-)
+from xsdm.models.encoding import category_table, replacing, spread_out
 from xsdm.models.fitted import Fitted
 from xsdm.models.lowering import lower
 from xsdm.models.lowering.opaque import Inputs

@@ -1,5 +1,7 @@
 """Generalised additive models."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,14 +11,14 @@ from scipy import linalg
 from scipy.interpolate import CubicSpline
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.models.base import Estimator
-from xsdm.models.encoding import (
-    category_table,
-)
+from xsdm.models.encoding import category_table
 from xsdm.models.fitted import Fitted
 from xsdm.models.glm import indicators
 from xsdm.models.solvers.logistic import cholesky, fit_logistic
 from xsdm.scorers.affine import Affine
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import total
 from xsdm.scorers.curves import Curve, Curves
 from xsdm.sites.table import Sites
@@ -34,21 +36,21 @@ class _Smooth:
     columns: Array
 
     @classmethod
-    def of(cls, x: Array, n_knots: int) -> "_Smooth":
+    def of(cls, x: Array, n_knots: int) -> _Smooth:
         distinct = np.unique(x)
         knots = np.quantile(distinct, np.linspace(0, 1, min(n_knots, len(distinct))))
         cardinal = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
         # The second derivative is straight between knots, so its square integrates exactly.
-        bend, gaps = cardinal(knots, 2), np.diff(knots)
-        overlap = (
-            np.diag(np.r_[gaps, 0] + np.r_[0, gaps]) / 3
-            + (np.diag(gaps, 1) + np.diag(gaps, -1)) / 6
-        )
+        bend = cardinal(knots, 2)
+        gaps = np.diff(knots)
+        overlap = np.diag(np.r_[gaps, 0] + np.r_[0, gaps]) / 3
+        overlap += (np.diag(gaps, 1) + np.diag(gaps, -1)) / 6
         values, vectors = np.linalg.eigh(bend.T @ overlap @ bend)
         bends = vectors[:, 2:] / np.sqrt(np.maximum(values[2:], 1e-12 * values[-1]))
         at_knots = np.column_stack([(knots - x.mean()) / x.std(), bends])
         columns = (cardinal(x) @ at_knots).T
-        mean, size = columns.mean(axis=1), np.ones(len(columns))
+        mean = columns.mean(axis=1)
+        size = np.ones(len(columns))
         size[1:] = np.sqrt(columns[1:].var(axis=1).sum())
         return cls(knots, (at_knots - mean) / size, (columns - mean[:, None]) / size[:, None])
 
@@ -60,6 +62,7 @@ class _Smooth:
         return Curve(column, self.knots, np.r_[self.knots[0], self.knots], pieces)
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class GAM(Estimator):
     """Logistic regression on a penalised cubic spline of each predictor.
@@ -89,18 +92,20 @@ class GAM(Estimator):
         blocks |= {k: indicators(sites, k) for k in sites.categories}
         owner = np.concatenate([[-1], *(np.full(len(block), k) for k, block in blocks.items())])
         is_bend = np.isin(owner, varied) & (owner == np.roll(owner, 1))
-        group = np.unique(2 * owner + is_bend, return_inverse=True)[1]
+        starts_group = (np.diff(owner, prepend=-2) != 0) | (is_bend != np.roll(is_bend, 1))
+        group = np.cumsum(starts_group) - 1
         columns = np.concatenate([np.ones((1, len(sites))), *blocks.values()])
-        beta, freedom = _fit_by_reml(columns, sites, group, is_bend | (self.select & (owner >= 0)))
+        is_tuned = owner >= 0 if self.select else is_bend
+        beta, freedom = _fit_by_reml(columns, sites, group, is_tuned)
         self.edf_ = pd.Series(
             {self.schema_.names[k]: freedom[owner == k].sum() for k in sorted(blocks)}
         )
         curves = [smooth.curve(k, beta[owner == k]) for k, smooth in smooths.items()]
         curves += [category_table(k, beta[owner == k]) for k in sites.categories]
-        intercept = Affine.row(np.zeros(1), beta[0])
-        return Fitted.linked(
-            "logistic", total([intercept, Curves.of(curves, "sum")] if curves else [intercept])
-        )
+        parts: list[Scorer] = [Affine.row(np.zeros(1), beta[0])]
+        if curves:
+            parts.append(Curves.of(curves, "sum"))
+        return Fitted.linked("logistic", total(parts))
 
 
 def _fit_by_reml(
@@ -108,11 +113,11 @@ def _fit_by_reml(
 ) -> tuple[Array, Array]:
     """Coefficients, and the effective degrees of freedom of each. A group shares one penalty."""
     penalty = np.where(is_tuned, 1.0, 1e-2)
-    beta, before = None, np.zeros(len(columns))
-    for round in range(40):
-        beta, hessian = fit_logistic(
-            columns, sites.y, sites.weight, penalty, beta, 1 if round else 4
-        )
+    beta = None
+    before = np.zeros(len(columns))
+    for _ in range(40):
+        steps = 4 if beta is None else 1
+        beta, hessian = fit_logistic(columns, sites.y, sites.weight, penalty, beta, steps)
         # Between Newton steps, tune on the quadratic approximation, which costs no pass over rows.
         target = hessian @ beta + penalty * beta
         for _ in range(5):

@@ -1,8 +1,10 @@
 """Gaussian process classification, as in GRaF (Golding and Purse 2016)."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -11,10 +13,9 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr, ndtri
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.models.base import Estimator, Subsampling
-from xsdm.models.encoding import (
-    spread_out,
-)
+from xsdm.models.encoding import spread_out
 from xsdm.models.fitted import Fitted
 from xsdm.models.solvers.logistic import backtrack
 from xsdm.scorers.affine import Affine
@@ -35,6 +36,7 @@ class _Mode(NamedTuple):
     log_evidence: float
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class GaussianProcess(Estimator):
     """A probit Gaussian process by the Laplace approximation, with its posterior uncertainty.
@@ -54,7 +56,7 @@ class GaussianProcess(Estimator):
     subsampling: ClassVar = Subsampling(replicates=5, at_least=250)
     max_rows: ClassVar = 800
 
-    def tuned_settings(self) -> dict[str, Any]:
+    def _tuned_settings(self) -> dict[str, object]:
         return {"lengthscales": tuple(self.lengthscales_)}
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
@@ -80,13 +82,15 @@ def _covariance(scaled: Array) -> Array:
 
 
 def _find_mode(covariance: Array, sites: Sites, mean: float, alpha: Array) -> _Mode:
-    sign, weights = np.where(sites.y, 1.0, -1.0), sites.weight
+    sign = np.where(sites.y, 1.0, -1.0)
+    weights = sites.weight
 
     def loss(alpha: Array) -> float:
         latent = covariance @ alpha
         return float(alpha @ latent / 2 - weights @ log_ndtr(sign * (latent + mean)))
 
-    current, gain = loss(alpha), np.inf
+    current = loss(alpha)
+    gain = np.inf
     for _ in range(50):
         latent = covariance @ alpha
         z = sign * (latent + mean)
@@ -97,13 +101,12 @@ def _find_mode(covariance: Array, sites: Sites, mean: float, alpha: Array) -> _M
         if gain < 1e-5:
             break
         b = root**2 * latent + weights * sign * ratio
-        step = (
-            b
-            - root * linalg.cho_solve((factor, True), root * (covariance @ b), check_finite=False)
-            - alpha
-        )
+        solved = linalg.cho_solve((factor, True), root * (covariance @ b), check_finite=False)
+        step = b - root * solved - alpha
         size, lower = backtrack(lambda size: loss(alpha + size * step), current)  # noqa: B023 - used at once
-        alpha, gain, current = alpha + size * step, current - lower, lower
+        alpha = alpha + size * step
+        gain = current - lower
+        current = lower
     third = weights * sign * ratio * ((ratio + z) * (2 * ratio + z) - 1)
     return _Mode(alpha, root, third, factor, -current - np.log(np.diag(factor)).sum())
 
@@ -124,9 +127,8 @@ def evidence(
     implicit = drift - precision @ (covariance @ drift)
     each = (np.outer(alpha + 2 * implicit, alpha) - precision) * covariance / 2
     margins = each.sum(axis=0) + each.sum(axis=1)
-    return value, np.bincount(
-        source, margins @ scaled**2 - 2 * (scaled * (each @ scaled)).sum(axis=0)
-    )
+    by_column = margins @ scaled**2 - 2 * (scaled * (each @ scaled)).sum(axis=0)
+    return value, np.bincount(source, by_column)
 
 
 def _optimise(X: Array, source: Array, sites: Sites, mean: float) -> Array:
@@ -139,6 +141,5 @@ def _optimise(X: Array, source: Array, sites: Sites, mean: float) -> Array:
 
     start = np.full(len(sites.levels), _PRIOR_LOG_SCALE)
     options = {"maxiter": 30, "ftol": 1e-4}
-    return np.exp(
-        minimize(cost, start, jac=True, bounds=[(-6, 10)] * len(start), options=options).x
-    )
+    bounds = [(-6, 10)] * len(start)
+    return np.exp(minimize(cost, start, jac=True, bounds=bounds, options=options).x)

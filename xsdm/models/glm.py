@@ -1,16 +1,16 @@
 """Generalised linear models."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice
 from xsdm.models.base import Estimator
-from xsdm.models.encoding import (
-    category_table,
-    safe_scale,
-)
+from xsdm.models.encoding import category_table, safe_scale
 from xsdm.models.fitted import Fitted
 from xsdm.models.solvers.logistic import fit_logistic, logistic_loss
 from xsdm.scorers.affine import Affine, Products
@@ -25,6 +25,7 @@ def indicators(sites: Sites, column: int) -> Array:
     return (np.arange(sites.levels[column])[:, None] == sites.X[:, column]).astype(float)
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class GLM(Estimator):
     """Unpenalised regression on each predictor, with a coefficient for each class.
@@ -44,7 +45,9 @@ class GLM(Estimator):
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_choice("family", self.family, ("binomial", "gaussian"))
         check_choice("value of terms", self.terms, ("linear", "quadratic"))
-        centre, scale, numeric = sites.X.mean(axis=0), safe_scale(sites.X), sites.numeric
+        centre = sites.X.mean(axis=0)
+        scale = safe_scale(sites.X)
+        numeric = sites.numeric
         standardise = Affine(np.diag(1 / scale)[numeric], -(centre / scale)[numeric])
         z = ((sites.X - centre) / scale).T[numeric]
         squared = z**2 if self.terms == "quadratic" else z[:0]
@@ -55,12 +58,12 @@ class GLM(Estimator):
             *(indicators(sites, k)[1:] for k in sites.categories),
         ]
         beta = self._solve(np.concatenate(blocks), sites)
-        intercept, slopes, bends, *classes = np.split(
-            beta, np.cumsum([len(b) for b in blocks])[:-1]
-        )
+        ends = np.cumsum([len(block) for block in blocks])
+        intercept, slopes, bends, *classes = np.split(beta, ends[:-1])
         parts: list[Scorer] = [standardise.then(Affine.row(slopes, intercept[0]))]
         if len(bends):
-            pairs, unbounded = np.arange(len(z)).repeat(2).reshape(-1, 2), np.full(len(z), np.inf)
+            pairs = np.arange(len(z)).repeat(2).reshape(-1, 2)
+            unbounded = np.full(len(z), np.inf)
             parts.append(chain(standardise, Products(pairs, bends, -unbounded, unbounded)))
         if classes:
             tables = zip(sites.categories, classes, strict=True)

@@ -1,12 +1,15 @@
 """Maxent, as the infinitely weighted logistic regression of maxnet (Phillips et al. 2017)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.models.base import Estimator
 from xsdm.models.fitted import Fitted
@@ -20,6 +23,7 @@ from xsdm.sites.table import Sites
 _BACKGROUND_WEIGHT = 100
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class Maxent(Estimator):
     """Maximum entropy with an L1 penalty, with maxnet's features and defaults.
@@ -38,6 +42,14 @@ class Maxent(Estimator):
     clamp
         Hold predictors and features within their training range, as maxnet does. This is part
         of the fitted model, whatever ``clamp`` is in ``predict``.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((60, 80))
+    >>> records = xsdm.datasets.virtual_species(env).presences(80, random_state=0)
+    >>> smooth = xsdm.models.Maxent(features="lq", regularization=2)
+    >>> env.sdm.fit(records, smooth, random_state=0).estimators[0].features_
+    'lq'
     """
 
     features: str = "auto"
@@ -51,7 +63,8 @@ class Maxent(Estimator):
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_choice("output", self.output, ("cloglog", "logistic", "raw"))
         check_positive("regularization", self.regularization)
-        presences, background = sites[sites.y], sites[~sites.y]
+        presences = sites[sites.y]
+        background = sites[~sites.y]
         m = len(presences)
         self.features_ = self.features
         if self.features == "auto":
@@ -78,14 +91,16 @@ class Maxent(Estimator):
         self.alpha_ = -float(logsumexp(link[m:], b=mass))
         log_raw = link[m:] + self.alpha_
         self.entropy_ = -float((mass * np.exp(log_raw)) @ log_raw)
-        self.aicc_ = _aicc(float((link[:m] + self.alpha_).sum()), np.count_nonzero(self.coef_), m)
+        self.aicc_ = _aicc(
+            float((link[:m] + self.alpha_).sum()), int(np.count_nonzero(self.coef_)), m
+        )
         raw = features.lower(self.coef_, self.alpha_, clamp=self.clamp)
         if self.output == "raw":
             return Fitted.linked(chain(Link("exp"), Link("clip")), raw)
         return Fitted.linked(chain(Affine.row(np.ones(1), self.entropy_), Link(self.output)), raw)
 
 
-def _aicc(log_likelihood: float, parameters: Any, presences: int) -> float:
+def _aicc(log_likelihood: float, parameters: int, presences: int) -> float:
     """Warren and Seifert (2011), with the background standing for the landscape."""
     spare = presences - parameters - 1
     return 2 * parameters * presences / spare - 2 * log_likelihood if spare > 0 else np.inf

@@ -8,9 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from xsdm.arrays import Array
-from xsdm.models.encoding import (
-    category_table,
-)
+from xsdm.models.encoding import category_table
 from xsdm.scorers.affine import Affine, Clamp, Products
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain, total

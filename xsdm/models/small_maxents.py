@@ -1,16 +1,17 @@
 """Many small Maxent models in place of one large one."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_positive
 from xsdm.common.schema import Schema
 from xsdm.models.base import Estimator
-from xsdm.models.encoding import (
-    replacing,
-)
+from xsdm.models.encoding import replacing
 from xsdm.models.fitted import Fitted
 from xsdm.models.maxent import Maxent
 from xsdm.scorers.affine import Affine
@@ -22,6 +23,7 @@ from xsdm.sites.table import Sites
 _ROWS_PER_CLASS = 3000
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class SmallMaxents(Estimator):
     """Maxent on random halves of the predictors, averaged on the link scale.
@@ -29,6 +31,11 @@ class SmallMaxents(Estimator):
     No model can lean on a single predictor, which steadies the fit to few or clustered records
     (after Breiner et al. 2015). Predictors are first turned into quantiles of the background, so
     that the hinges lie where the data are.
+
+    Parameters
+    ----------
+    n_models
+        How many to average.
     """
 
     n_models: int = 12
@@ -41,7 +48,8 @@ class SmallMaxents(Estimator):
         check_positive("n_models", self.n_models)
         varied = [k for k in sites.numeric if np.ptp(sites.X[:, k])]
         to_quantiles = replacing([_quantile_curve(sites, k) for k in varied])
-        size, rng = len(sites.levels), np.random.default_rng(seed)
+        size = len(sites.levels)
+        rng = np.random.default_rng(seed)
         sites = replace(sites, X=score_rows(chain(to_quantiles), sites.X, size))
         # Dealt from shuffled decks, so that every predictor serves about equally often.
         decks = np.concatenate([rng.permutation(size) for _ in range(2 * self.n_models)])
@@ -57,7 +65,7 @@ class SmallMaxents(Estimator):
             own = replace(
                 own.with_predictors(schema, own.X[:, columns]), levels=own.levels[columns]
             )
-            maxent = Maxent().learn(own)
+            maxent = Maxent()._fit_sites(own)
             pick = Affine(np.eye(size)[columns], np.zeros(len(columns)))
             share = Affine.row(np.array([1 / self.n_models]), maxent.entropy_ / self.n_models)
             parts.append(chain(pick, maxent.raw_scorer_, share))
@@ -65,6 +73,7 @@ class SmallMaxents(Estimator):
 
 
 def _quantile_curve(sites: Sites, column: int) -> Curve:
-    levels, x = np.linspace(0, 1, 21), sites.X[:, column]
+    levels = np.linspace(0, 1, 21)
+    x = sites.X[:, column]
     knots = np.r_[x.min(), np.quantile(x[~sites.y], levels[1:-1]), x.max()]
     return Curve.through_ties(column, knots, levels)

@@ -25,7 +25,10 @@ def fold_statistics(y: Array, weights: Array, folds: Array, link: Array) -> pd.D
     for fold in np.unique(folds):
         own = folds == fold
         sites = y[own], expit(link[own]), weights[own]
-        scores = deviance(*sites), deviance_explained(*sites), deviance(*sites, per="row")
-        rows[fold] = auc(y[own], link[own]), *scores
-    columns = ["auc", "deviance", "deviance_explained", "deviance_per_row"]
-    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("fold")
+        rows[fold] = {
+            "auc": auc(y[own], link[own]),
+            "deviance": deviance(*sites),
+            "deviance_explained": deviance_explained(*sites),
+            "deviance_per_row": deviance(*sites, per="row"),
+        }
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("fold")

@@ -1,17 +1,18 @@
 """Support vector machines, fitted by scikit-learn."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.svm import SVC
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_positive
 from xsdm.models.base import Estimator, Subsampling
-from xsdm.models.encoding import (
-    spread_out,
-)
+from xsdm.models.encoding import spread_out
 from xsdm.models.fitted import Fitted
 from xsdm.models.sampling import tuning_folds
 from xsdm.models.solvers.logistic import fit_logistic
@@ -24,15 +25,16 @@ from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import Sites
 
 
-def lower_svc(svc: Any, gamma: float) -> Scorer:
+def lower_svc(svc: SVC, gamma: float) -> Scorer:
     """The decision function of a radial SVC."""
-    root, size = np.sqrt(gamma), svc.support_vectors_.shape[1]
-    bumps = KernelSum(
-        svc.support_vectors_ * root, svc.dual_coef_[0].copy(), float(svc.intercept_[0])
-    )
+    root = np.sqrt(gamma)
+    centres = svc.support_vectors_ * root
+    size = centres.shape[1]
+    bumps = KernelSum(centres, svc.dual_coef_[0].copy(), float(svc.intercept_[0]))
     return chain(Affine(root * np.eye(size), np.zeros(size)), bumps)
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVM(Estimator):
     """A classifier with a radial kernel on standardised predictors.
@@ -55,10 +57,11 @@ class SVM(Estimator):
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_positive("gamma", self.gamma)
-        sites, gamma = sites.with_unit_weights(), self.gamma or 1 / len(sites.levels)
+        sites = sites.with_unit_weights()
+        gamma = self.gamma or 1 / len(sites.levels)
         X, spread, _ = spread_out(sites)
 
-        def fit(which: Any) -> Any:
+        def fit(which: Array | slice) -> SVC:
             return SVC(C=self.C, gamma=gamma).fit(X[which], sites.y[which], sites.weight[which])
 
         self.svc_ = fit(slice(None))
@@ -75,8 +78,8 @@ class SVM(Estimator):
 
 
 def _platt(margins: Array, sites: Sites) -> Array:
-    ones, zeros = sites.y.sum(), (~sites.y).sum()
+    ones = np.count_nonzero(sites.y)
+    zeros = len(sites) - ones
     targets = np.where(sites.y, (ones + 1) / (ones + 2), 1 / (zeros + 2))
-    return fit_logistic(
-        np.array([np.ones(len(sites)), margins]), targets, sites.weight, np.full(2, 1e-6)
-    )[0]
+    columns = np.array([np.ones(len(sites)), margins])
+    return fit_logistic(columns, targets, sites.weight, np.full(2, 1e-6))[0]

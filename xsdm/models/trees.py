@@ -1,5 +1,7 @@
 """Random forests and single classification trees, grown by scikit-learn."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -10,12 +12,11 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_positive
 from xsdm.common.parallel import map_threads
 from xsdm.models.base import Estimator, Subsampling
-from xsdm.models.encoding import (
-    ordered_by_response,
-)
+from xsdm.models.encoding import ordered_by_response
 from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import sklearn_forest
 from xsdm.models.sampling import tuning_folds
@@ -31,6 +32,7 @@ def _contributions(trees: list[Any], names: tuple[Any, ...]) -> pd.Series:
     return pd.Series(100 * gain / (gain.sum() or 1), names)
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class RandomForest(Estimator):
     """A random forest, down-sampled as in Valavi et al. (2021).
@@ -39,6 +41,8 @@ class RandomForest(Estimator):
 
     Parameters
     ----------
+    n_trees
+        How many to average.
     downsample
         Grow each tree on as many background points as presences. "auto" does, unless ``fit`` is
         given true absences or ``balance=False``, so that the probabilities stay calibrated.
@@ -56,7 +60,7 @@ class RandomForest(Estimator):
     min_leaf: int = 1
     max_samples: int = 10_000
 
-    def for_unbalanced(self) -> dict[str, Any]:
+    def _for_unbalanced(self) -> dict[str, object]:
         return {"downsample": False} if self.downsample == "auto" else {}
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
@@ -94,6 +98,7 @@ class RandomForest(Estimator):
         return Fitted.linked("clip", ordering, forest)
 
 
+@described()
 @dataclass(kw_only=True, repr=False, eq=False)
 class CTA(Estimator):
     """One classification tree, pruned to the smallest within a standard error of the best.
@@ -105,6 +110,12 @@ class CTA(Estimator):
     ----------
     complexity
         scikit-learn's ``ccp_alpha``, in place of the cross-validated ``complexity_``.
+    min_leaf
+        The fewest rows in a leaf.
+    max_depth
+        The most splits from the root to a leaf.
+    n_folds
+        Stratified folds for the pruning.
     """
 
     complexity: float | None = None
@@ -115,7 +126,7 @@ class CTA(Estimator):
     subsampling: ClassVar = Subsampling(replicates=10, at_least=1000)
     max_rows: ClassVar = 20_000
 
-    def tuned_settings(self) -> dict[str, Any]:
+    def _tuned_settings(self) -> dict[str, object]:
         return {"complexity": self.complexity_}
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
@@ -123,24 +134,27 @@ class CTA(Estimator):
         X, ordering = ordered_by_response(sites)
         leaf = max(min(self.min_leaf, len(sites) // 4), 1)
 
-        def grow(which: Any, alpha: Any) -> Any:
+        def grow(which: Array | slice, alpha: float) -> DecisionTreeRegressor:
             tree = DecisionTreeRegressor(
                 min_samples_leaf=leaf, max_depth=self.max_depth, ccp_alpha=alpha, random_state=seed
             )
             return tree.fit(X[which], sites.y[which], sites.weight[which])
 
-        self.complexity_ = self.complexity
         if self.complexity is None:
-            self.complexity_ = _choose_complexity(
-                grow, X, sites, tuning_folds(sites, self.n_folds, seed)
-            )
+            folds = tuning_folds(sites, self.n_folds, seed)
+            self.complexity_ = _choose_complexity(grow, X, sites, folds)
+        else:
+            self.complexity_ = self.complexity
         self.tree_ = grow(slice(None), self.complexity_)
         self.contributions_ = _contributions([self.tree_], self.schema_.names)
         return Fitted.linked("clip", ordering, sklearn_forest([self.tree_.tree_], 1))
 
 
 def _choose_complexity(
-    grow: Callable[..., Any], X: Array, sites: Sites, folds: list[tuple[Array, Array]]
+    grow: Callable[[Array | slice, float], DecisionTreeRegressor],
+    X: Array,
+    sites: Sites,
+    folds: list[tuple[Array, Array]],
 ) -> float:
     path = grow(slice(None), 0).cost_complexity_pruning_path(X, sites.y, sites.weight).ccp_alphas
     path = np.unique(np.maximum(path, 0))
@@ -158,6 +172,5 @@ def _first_within_one_se(errors: Array, weights: Array) -> int:
     shares = weights / weights.sum()
     means = errors @ shares
     best = means.argmin()
-    return int(
-        np.argmax(means <= means[best] + np.linalg.norm(shares * (errors[best] - means[best])))
-    )
+    standard_error = np.linalg.norm(shares * (errors[best] - means[best]))
+    return int(np.argmax(means <= means[best] + standard_error))

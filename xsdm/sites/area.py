@@ -1,7 +1,6 @@
 """The study area: where background comes from, and so what a model's scores speak of."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -49,7 +48,7 @@ class StudyArea:
     def __str__(self) -> str:
         return self.description
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"mask": None}
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -115,7 +116,7 @@ def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
     if pool.kind in DRAWN and options.mask is None:
         for name in pool.chosen:
             own = pool.usable_records(name)
-            areas[name] = area_around(own.places, own.cell, grid)  # type: ignore[arg-type]
+            areas[name] = area_around(cast(Places, own.places), own.cell, grid)
     values, draws = _read(env, stack, request, pool.kind, areas, (rows, columns))
     for name, area in areas.items():
         if area.buffer and area.buffer.holds(grid, *draws[None][:2]).mean() >= SPANNING_SHARE:

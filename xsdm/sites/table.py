@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -118,16 +118,13 @@ class Sites:
     @classmethod
     def joined(cls, parts: Sequence["Sites"]) -> "Sites":
         """The rows of tables that have one schema."""
-        first, *rest = parts
-        places = first.places
-        for part in rest:
-            has_places = places is not None and part.places is not None
-            places = Places.joined(places, part.places) if has_places else None  # type: ignore[arg-type]
+        known = [part.places for part in parts if part.places is not None]
+        places = reduce(Places.joined, known) if len(known) == len(parts) else None
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("X", *_COLUMNS)
         }
-        return replace(first, places=places, **columns)
+        return replace(parts[0], places=places, **columns)
 
     def __len__(self) -> int:
         return len(self.X)

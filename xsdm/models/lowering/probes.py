@@ -29,9 +29,8 @@ def probe_tile(score: Forest | Affine, inputs: Inputs, size: int) -> Array:
             tile[k] = tile[k].astype(dtype)
         else:
             # Whole numbers on either side of a threshold.
-            tile[k] = (
-                (np.floor(tile[k]) + rng.integers(2, size=_ROWS)).clip(-1e9, 1e9).astype(dtype)
-            )
+            whole = np.floor(tile[k]) + rng.integers(2, size=_ROWS)
+            tile[k] = whole.clip(-1e9, 1e9).astype(dtype)
     return tile
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from xsdm.arrays import Array
 from xsdm.scorers.forest import MAX_LEAVES, Forest
@@ -17,11 +18,11 @@ class CannotLowerError(TypeError):
     """The estimator has no form as plain arrays."""
 
 
-def _starts(sizes: Any) -> Array:
+def _starts(sizes: Array) -> Array:
     return np.cumsum(sizes) - sizes
 
 
-def _check_size(leaf_counts: Any) -> None:
+def _check_size(leaf_counts: Array | list[int]) -> None:
     if max(leaf_counts) > MAX_LEAVES:
         raise CannotLowerError(f"A tree has more than {MAX_LEAVES:,} leaves.")
 
@@ -33,15 +34,17 @@ def lightgbm_forest(model_text: str, scale: float = 1.0) -> Forest:
     def lines(key: str) -> list[str]:
         return re.findall(rf"\n{key}=(.*)", text)
 
-    def column(key: str, dtype: Any) -> Array:
+    def column(key: str, dtype: DTypeLike) -> Array:
         return np.array(" ".join(lines(key)).split(), dtype)
 
-    leaves, decision = column("num_leaves", int), column("decision_type", int)
+    leaves = column("num_leaves", int)
+    decision = column("decision_type", int)
     if column("is_linear", int).any() or ((decision >> 2 & 3) == 1).any():
         raise CannotLowerError("Linear trees and zero_as_missing have no kernel.")
     _check_size(leaves)
     # All the splits come first, then all the leaves; LightGBM writes leaf k as ~k.
-    first_split, first_leaf = _starts(leaves - 1), len(decision) + _starts(leaves)
+    first_split = _starts(leaves - 1)
+    first_leaf = len(decision) + _starts(leaves)
     tree = np.repeat(np.arange(len(leaves)), leaves - 1)
 
     def with_leaves(of_splits: Array) -> Array:
@@ -53,7 +56,8 @@ def lightgbm_forest(model_text: str, scale: float = 1.0) -> Forest:
             np.where(child < 0, first_leaf[tree] + ~child, first_split[tree] + child)
         )
 
-    threshold, is_category = column("threshold", float), decision & 1 == 1
+    threshold = column("threshold", float)
+    is_category = decision & 1 == 1
     sets = np.where(is_category, _starts(column("num_cat", int))[tree] + threshold, -1)
     # LightGBM reads any value within 1e-35 of zero as zero.
     zero_side = np.where(threshold < 0, np.nextafter(-_LIGHTGBM_ZERO, -1), _LIGHTGBM_ZERO)
@@ -85,9 +89,9 @@ def _before_float32_rounding(threshold: Array) -> Array:
     return np.where(middle.astype(np.float32) > below, np.nextafter(middle, -np.inf), middle)
 
 
-def _joined(sizes: list[int], **columns: Any) -> dict[str, Any]:
+def _joined(sizes: list[int], **columns: Array) -> dict[str, Any]:
     """Renumber the nodes of trees that lie end to end."""
-    roots = _starts(sizes)
+    roots = _starts(np.array(sizes))
     shift = np.repeat(roots, sizes)
     for side in "left", "right":
         columns[side] = np.where(columns[side] < 0, -1, columns[side] + shift).astype(np.int32)

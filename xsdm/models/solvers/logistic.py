@@ -54,7 +54,8 @@ def fit_logistic(
             return logistic_loss(link + size * change, y, weights) + ridge  # noqa: B023
 
         size, loss = backtrack(loss_at, loss)
-        beta, link = beta + size * step, link + size * change
+        beta = beta + size * step
+        link = link + size * change
         if size * (gradient @ step) < 1e-12 * weights.sum():
             break
     return beta, hessian
@@ -63,6 +64,5 @@ def fit_logistic(
 def cholesky(hessian: Array, penalty: Array | float) -> tuple[Array, bool]:
     """Of the penalised Hessian, nudged so that collinear features do no harm."""
     nudge = 1e-11 * np.diag(hessian).max() + 1e-300
-    return linalg.cho_factor(
-        hessian + np.diag(np.full(len(hessian), nudge) + penalty), check_finite=False
-    )
+    ridge = np.diag(np.full(len(hessian), nudge) + penalty)
+    return linalg.cho_factor(hessian + ridge, check_finite=False)
