@@ -166,15 +166,10 @@ def numeric(train, query):
 
 def test_scorers_equal_the_libraries_that_fitted_them(numeric):
     X, y, new, standard = numeric
-    brt, forest, cta, svm, ann = (
-        quick(name, random_state=0).fit(X, y) for name in ("brt", "rf", "cta", "svm", "ann")
+    brt, cta, svm, ann = (
+        quick(name, random_state=0).fit(X, y) for name in ("brt", "cta", "svm", "ann")
     )
     assert_close(brt.predict_proba(new)[:, 1], brt.booster_.predict(new), 1e-6)
-    assert_close(
-        forest.predict_proba(new)[:, 1],
-        np.mean([tree.predict(new) for tree in forest.trees_], axis=0),
-        1e-6,
-    )
     assert_close(cta.predict_proba(new)[:, 1], cta.tree_.predict(new), 1e-6)
     assert_close(svm.decision_function(new), svm.svc_.decision_function(standard), 1e-8)
     units = expit(standard @ ann.hidden_weights_[:, :-1].T + ann.hidden_weights_[:, -1])

@@ -4,11 +4,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
+from typing import cast
 
 import pandas as pd
 import xarray as xr
 
 from xsdm.common.messages import CannotFitError, listing, refusal
+from xsdm.common.parallel import map_threads
 from xsdm.common.schema import class_labels
 from xsdm.common.seeds import as_seed, derive
 from xsdm.common.version import __version__
@@ -18,13 +20,15 @@ from xsdm.fitting.model import Model
 from xsdm.fitting.scores import Rule, Validation, check_rule
 from xsdm.fitting.splits import CV, make_folds
 from xsdm.fitting.training import Options, Recipe, distinct_notes, train
-from xsdm.fitting.validation import cross_validate, validate_later
+from xsdm.fitting.validation import HeldOut, hold_out, score_folds, validate_later
 from xsdm.grid.points import Points
 from xsdm.grid.stack import Stack
 from xsdm.io.taxa import species_names
+from xsdm.models.fitted import Fitted
 from xsdm.prepare.pca import pca
 from xsdm.sites.assembly import Request, assemble_rasters, assemble_tables
 from xsdm.sites.pool import Pool
+from xsdm.sites.table import Sites
 
 
 @dataclass(frozen=True)
@@ -82,19 +86,23 @@ class Plan:
         assembled = self.pool.for_species(name, seed)
         sites = assembled.sites
         recipe = self.recipe
-        folds = None
-        if self.cv is not None and not sites.y.all():
-            folds = make_folds(self.cv, sites, seed)
-        fitted = train(recipe, sites, self.options, seed)
-        if not fitted.learned:
-            raise CannotFitError(
-                f"The {recipe.name} model learned nothing: it would map one value everywhere. The "
-                "predictors do not separate these presences from the rest, or there are too few."
-            )
+        fit_whole = partial(self._train, sites, seed)
         validation: Validation | Callable[[Rule], Validation]
-        validation = partial(validate_later, recipe, sites, self.options, seed)
-        if folds is not None:
-            validation = cross_validate(recipe, sites, self.options, folds, seed, self.threshold)
+        if self.cv is None or sites.y.all():
+            fitted = fit_whole()
+            validation = partial(validate_later, recipe, sites, self.options, seed)
+        else:
+            folds = make_folds(self.cv, sites, seed)
+            fit_fold = partial(hold_out, recipe, sites, self.options, folds, seed)
+            # One pool, so that no thread waits for the fit to all the sites.
+            tasks: list[Callable[[], Fitted | HeldOut]] = [
+                fit_whole,
+                *(partial(fit_fold, fold) for fold in range(len(folds.splits))),
+            ]
+            results = map_threads(lambda task: task(), tasks, "fit and cross-validate")
+            fitted = cast(Fitted, results[0])
+            held_out = cast(list[HeldOut], results[1:])
+            validation = score_folds(sites, folds, held_out, self.threshold)
         checked = validation.notes if isinstance(validation, Validation) else []
         tables = dict(fitted.tables)
         if fitted.pca is not None:
@@ -120,6 +128,16 @@ class Plan:
             pca=fitted.pca,
             env=self.env,
         )
+
+    def _train(self, sites: Sites, seed: int) -> Fitted:
+        fitted = train(self.recipe, sites, self.options, seed)
+        if not fitted.learned:
+            raise CannotFitError(
+                f"The {self.recipe.name} model learned nothing: it would map one value everywhere. "
+                "The predictors do not separate these presences from the rest, or there are too "
+                "few."
+            )
+        return fitted
 
 
 def _species_of(call: OneSpecies, rows: list[int]) -> dict[str, str]:

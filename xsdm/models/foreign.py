@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
@@ -22,8 +22,17 @@ from xsdm.scorers.compose import chain
 from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import Sites
 
-_ENCODERS = (ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder)
 _CLASS_SETTINGS = ("categorical_features", "categorical_feature")
+
+
+def _reads_classes(settings: dict[str, Any]) -> bool:
+    from sklearn.compose import ColumnTransformer  # Slow to import.
+
+    encoders = ColumnTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
+    return any(
+        isinstance(value, encoders) or (key.endswith(_CLASS_SETTINGS) and np.ndim(value))
+        for key, value in settings.items()
+    )
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -39,10 +48,7 @@ class Foreign(Estimator):
             key for key, value in settings.items() if key.endswith("random_state") and value is None
         ]
         estimator.set_params(**dict.fromkeys(unseeded, seed))
-        reads_classes = any(
-            isinstance(value, _ENCODERS) or (key.endswith(_CLASS_SETTINGS) and np.ndim(value))
-            for key, value in settings.items()
-        )
+        reads_classes = _reads_classes(settings)
         front, inputs = self._as_given(sites) if reads_classes else self._as_indicators(sites)
         X = score_rows(chain(front), sites.X, len(inputs.columns or ()))
         self.estimator_ = self._fit(estimator, inputs.table(X.T), sites.with_unit_weights(), seed)

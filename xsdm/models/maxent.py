@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 from scipy.special import logsumexp
 
+from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.models.base import Estimator
@@ -63,8 +63,8 @@ class Maxent(Estimator):
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_choice("output", self.output, ("cloglog", "logistic", "raw"))
         check_positive("regularization", self.regularization)
-        presences = sites[sites.y]
-        background = sites[~sites.y]
+        presences = sites.X[sites.y]
+        background = sites.X[~sites.y]
         m = len(presences)
         self.features_ = self.features
         if self.features == "auto":
@@ -74,30 +74,35 @@ class Maxent(Estimator):
                 f"features must be 'auto' or letters from 'lqpht', got {self.features!r}."
             )
         # The background must cover the presences, or the likelihood has no maximum.
-        hashes = [
-            pd.util.hash_pandas_object(pd.DataFrame(r.X), index=False)
-            for r in (presences, background)
-        ]
-        added = presences.X[~hashes[0].isin(hashes[1]).to_numpy()]
-        X = np.ascontiguousarray(np.concatenate([presences.X, background.X, added]).T)
-        mass = np.r_[background.with_unit_weights().weight, np.ones(len(added))]
-        weights = np.r_[presences.with_unit_weights().weight, _BACKGROUND_WEIGHT * mass]
+        added = _not_among(presences, background)
+        X = np.concatenate([presences, background, added]).T
+        mass = np.append(_with_mean_one(sites.weight[~sites.y]), np.ones(len(added)))
+        weights = np.append(_with_mean_one(sites.weight[sites.y]), _BACKGROUND_WEIGHT * mass)
         features = Features.of(X, sites.levels, self.features_)
         self.penalties_ = self.regularization * features.penalties(np.arange(m))
-        self.coef_, link = fit_lasso(
-            features, np.arange(len(weights)) < m, weights, m * self.penalties_
-        )
+        is_presence = np.arange(len(weights)) < m
+        self.coef_, link = fit_lasso(features, is_presence, weights, m * self.penalties_)
 
         self.alpha_ = -float(logsumexp(link[m:], b=mass))
         log_raw = link[m:] + self.alpha_
         self.entropy_ = -float((mass * np.exp(log_raw)) @ log_raw)
-        self.aicc_ = _aicc(
-            float((link[:m] + self.alpha_).sum()), int(np.count_nonzero(self.coef_)), m
-        )
+        log_likelihood = float((link[:m] + self.alpha_).sum())
+        self.aicc_ = _aicc(log_likelihood, int(np.count_nonzero(self.coef_)), m)
         raw = features.lower(self.coef_, self.alpha_, clamp=self.clamp)
         if self.output == "raw":
             return Fitted.linked(chain(Link("exp"), Link("clip")), raw)
         return Fitted.linked(chain(Affine.row(np.ones(1), self.entropy_), Link(self.output)), raw)
+
+
+def _not_among(rows: Array, others: Array) -> Array:
+    """The rows that equal none of the others."""
+    alike = others[np.isin(others[:, 0], rows[:, 0])]
+    known = {row.tobytes() for row in alike}
+    return rows[[row.tobytes() not in known for row in rows]]
+
+
+def _with_mean_one(weights: Array) -> Array:
+    return weights / weights.mean()
 
 
 def _aicc(log_likelihood: float, parameters: int, presences: int) -> float:

@@ -2,24 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 
 import numpy as np
 
 from xsdm.arrays import Array
 from xsdm.models.encoding import category_table
+from xsdm.models.solvers.feature_kernels import (
+    CLASS,
+    LINEAR,
+    PRODUCT,
+    RISING,
+    SATURATING,
+    STEP,
+    fill_bins,
+    fill_sums_above,
+    fill_values,
+)
 from xsdm.scorers.affine import Affine, Clamp, Products
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain, total
 from xsdm.scorers.curves import Curve, Curves
 
-LINEAR, PRODUCT, RISING, SATURATING, STEP, CLASS = range(6)
-"""A product of a predictor with itself is its square. A hinge rises from a knot to the maximum, or
-from the minimum to a knot where it saturates."""
 _KNOTS = 50
 _STEP_POINTS = 52  # maxnet puts a threshold on each of these but the first two and the last.
-_BATCH_VALUES = 2**20
+_BATCH_VALUES = 2**16  # They stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -35,133 +43,151 @@ class Features:
 
     @classmethod
     def of(cls, X: Array, levels: Array, classes: str) -> "Features":
-        varied = [k for k in range(len(X)) if not levels[k] and np.ptp(X[k])]
-        knots = range(_KNOTS - 1)
-        listed = {
-            "l": [(LINEAR, k, 0) for k in varied],
-            "q": [(PRODUCT, k, k) for k in varied],
-            "h": [(RISING + side, k, j + side) for k in varied for side in (0, 1) for j in knots],
-            "t": [(STEP, k, j) for k in varied for j in range(2, _STEP_POINTS - 1)],
-            "p": [(PRODUCT, *pair) for pair in combinations(varied, 2)],
-        }
-        chosen = [feature for letter in listed if letter in classes for feature in listed[letter]]
-        chosen += [(CLASS, k, j) for k in range(len(X)) for j in range(levels[k])]
-        return cls(X, classes, *np.array(chosen, np.intp).reshape(-1, 3).T)
+        X = np.ascontiguousarray(X, float)
+        varied = np.flatnonzero((levels == 0) & (np.ptp(X, axis=1) > 0))
+        return cls(X, classes, *_listed(tuple(varied.tolist()), tuple(levels.tolist()), classes))
+
+    def _evenly_spaced(self, count: int) -> Array:
+        low = self.X.min(axis=1, keepdims=True)
+        high = self.X.max(axis=1, keepdims=True)
+        points = low + np.arange(count) * ((high - low) / (count - 1))
+        points[:, -1:] = high
+        return points
 
     @cached_property
     def knots(self) -> Array:
-        return np.array([np.linspace(x.min(), x.max(), _KNOTS) for x in self.X])
+        return self._evenly_spaced(_KNOTS)
 
     @cached_property
     def _step_points(self) -> Array:
-        return np.array([np.linspace(x.min(), x.max(), _STEP_POINTS) for x in self.X])
+        return self._evenly_spaced(_STEP_POINTS)
+
+    @cached_property
+    def _positions(self) -> list[Array]:
+        """Of the features of each kind."""
+        return [np.flatnonzero(self.kind == kind) for kind in range(CLASS + 1)]
 
     @cached_property
     def is_knotted(self) -> Array:
-        return np.isin(self.kind, (RISING, SATURATING, STEP))
+        return (self.kind > PRODUCT) & (self.kind < CLASS)
 
     @cached_property
     def _ramps(self) -> tuple[Array, Array]:
         """Where each hinge starts and ends; both are the knot of a step."""
-        knots = self.knots[self.source]
-        knot = knots[np.arange(len(knots)), np.minimum(self.other, _KNOTS - 1)]
-        is_step = self.kind == STEP
-        knot[is_step] = self._step_points[self.source[is_step], self.other[is_step]]
-        start = np.where(self.kind == SATURATING, knots[:, 0], knot)
-        return start, np.where(self.kind == RISING, knots[:, -1], knot)
+        knot = self.knots[self.source, np.minimum(self.other, _KNOTS - 1)]
+        if len(steps := self._positions[STEP]):
+            knot[steps] = self._step_points[self.source[steps], self.other[steps]]
+        start = np.where(self.kind == SATURATING, self.knots[self.source, 0], knot)
+        end = np.where(self.kind == RISING, self.knots[self.source, -1], knot)
+        return start, end
 
-    def values(self, which: Array, sites: Array | slice = slice(None)) -> Array:
-        """A row for each of the chosen features."""
-        X = self.X[:, sites]
-        out = X[self.source[which]]
-        for kind in np.unique(self.kind[which]):
-            own = self.kind[which] == kind
-            other, start, end = (each[which[own], None] for each in (self.other, *self._ramps))
-            if kind == PRODUCT:
-                out[own] *= X[other[:, 0]]
-            elif kind in (RISING, SATURATING):
-                out[own] = np.clip((out[own] - start) / (end - start), 0, 1)
-            elif kind != LINEAR:
-                out[own] = out[own] > start if kind == STEP else out[own] == other
+    def values(self, which: Array, X: Array | None = None) -> Array:
+        """A row for each of the chosen features; by default at all the sites."""
+        X = self.X if X is None else X
+        out = np.empty((len(which), X.shape[1]))
+        described = self.kind, self.source, self.other, *self._ramps
+        fill_values(X, *(each[which] for each in described), out)
         return out
 
-    def _batches(self, which: Array, sites: Array) -> Iterator[tuple[Array, Array]]:
-        size = max(_BATCH_VALUES // len(sites), 1)
+    def _batches(self, which: Array, X: Array) -> Iterator[tuple[Array, Array]]:
+        size = max(_BATCH_VALUES // X.shape[1], 1)
         for start in range(0, len(which), size):
-            yield which[start : start + size], self.values(which[start : start + size], sites)
+            batch = which[start : start + size]
+            yield batch, self.values(batch, X)
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
-        low, high = np.zeros(len(self.kind)), np.ones(len(self.kind))
-        unbounded = np.flatnonzero(self.kind <= PRODUCT)
-        for which, values in self._batches(unbounded, np.arange(self.X.shape[1])):
-            low[which], high[which] = values.min(axis=1), values.max(axis=1)
+        low = np.zeros(len(self.kind))
+        high = np.ones(len(self.kind))
+        for which, values in self._batches(np.flatnonzero(self.kind <= PRODUCT), self.X):
+            low[which] = values.min(axis=1)
+            high[which] = values.max(axis=1)
         return low, high
 
+    def _deviations(self, sites: Array) -> Array:
+        """Each feature's standard deviation over these sites."""
+        squares = np.zeros(len(self.kind))
+        X = np.ascontiguousarray(self.X[:, sites])
+        for which, values in self._batches(np.arange(len(self.kind)), X):
+            values -= values.mean(axis=1, keepdims=True)
+            squares[which] = np.einsum("ij,ij->i", values, values)
+        return np.sqrt(squares / max(len(sites) - 1, 1))
+
     def penalties(self, presences: Array) -> Array:
-        m, deviation = len(presences), np.zeros(len(self.kind))
-        for which, values in self._batches(np.arange(len(self.kind)), presences):
-            deviation[which] = values.std(axis=1, ddof=min(m - 1, 1))
+        m = len(presences)
+        deviation = self._deviations(presences)
         if ((self.kind == PRODUCT) & (self.source != self.other)).any():
             smooth = np.interp(m, [0, 10, 17, 30, 100], [2.6, 1.6, 0.9, 0.55, 0.05])
         elif "q" in self.classes:
             smooth = np.interp(m, [0, 10, 17, 30, 100], [1.3, 0.8, 0.5, 0.25, 0.05])
         else:
             smooth = np.interp(m, [0, 10, 30, 100], [1, 1, 0.2, 0.05])
-        step, category = (
-            np.interp(m, [0, 100], [2, 1]),
-            np.interp(m, [0, 10, 17], [0.65, 0.5, 0.25]),
-        )
-        is_hinge = np.isin(self.kind, (RISING, SATURATING))
+        step = np.interp(m, [0, 100], [2, 1])
+        category = np.interp(m, [0, 10, 17], [0.65, 0.5, 0.25])
+        by_kind = np.array([smooth, smooth, 0.5, 0.5, step, category])
+        is_hinge = (self.kind == RISING) | (self.kind == SATURATING)
         deviation = np.where(is_hinge, np.maximum(deviation, 1 / np.sqrt(m)), deviation)
-        penalty = (
-            np.array([smooth, smooth, 0.5, 0.5, step, category])[self.kind] * deviation / np.sqrt(m)
-        )
+        penalty = by_kind[self.kind] * deviation / np.sqrt(m)
         penalty[(self.kind == STEP) & (deviation == 0)] = 1
-        return np.maximum(penalty, 0.001 * (self.bounds[1] - self.bounds[0]))
+        low, high = self.bounds
+        return np.maximum(penalty, 0.001 * (high - low))
+
+    def _binned(self, points: Array) -> Array:
+        bins = np.empty(self.X.shape, np.uint8)
+        fill_bins(self.X, points, bins)
+        return bins
 
     @cached_property
-    def _bins(self) -> dict[int, Array]:
-        """For each site, the number of knots below its value; or its class."""
-        classes = set(self.source[self.kind == CLASS])
-        return {
-            k: self.X[k].astype(np.intp)
-            if k in classes
-            else np.searchsorted(self.knots[k], self.X[k])
-            for k in np.unique(self.source[(self.kind > PRODUCT) & (self.kind != STEP)])
-        }
+    def _knot_bins(self) -> Array:
+        return self._binned(self.knots)
 
     @cached_property
-    def _step_bins(self) -> dict[int, Array]:
-        stepped = np.unique(self.source[self.kind == STEP])
-        return {k: np.searchsorted(self._step_points[k], self.X[k]) for k in stepped}
+    def _step_bins(self) -> Array:
+        return self._binned(self._step_points)
+
+    def _sums_above(self, bins: Array, residual: Array) -> tuple[Array, Array]:
+        """Σ residual and Σ residual · x over the sites above each point, a row per predictor."""
+        sums = np.zeros((len(self.X), _STEP_POINTS + 1, 2))
+        fill_sums_above(self.X, bins, residual, sums)
+        return sums[:, 1:, 0], sums[:, 1:, 1]
+
+    @cached_property
+    def _hinges(self) -> tuple[Array, Array, Array, Array]:
+        """Their positions; the flat indices in ``knots`` of their starts and ends; their widths."""
+        own = np.flatnonzero((self.kind == RISING) | (self.kind == SATURATING))
+        first = self.source[own] * _KNOTS
+        knot = first + self.other[own]
+        is_rising = self.kind[own] == RISING
+        start = np.where(is_rising, knot, first)
+        end = np.where(is_rising, first + _KNOTS - 1, knot)
+        return own, start, end, self.knots.take(end) - self.knots.take(start)
 
     def dot(self, residual: Array) -> Array:
         """Each feature's product with the residuals, from sums between knots."""
-        out, weighted = np.empty(len(self.kind)), self.X * residual
-        linear, product = self.kind == LINEAR, self.kind == PRODUCT
-        out[linear] = weighted.sum(axis=1)[self.source[linear]]
-        if product.any():
-            out[product] = (weighted @ self.X.T)[self.source[product], self.other[product]]
-        for k, bins in self._step_bins.items():
-            own = np.flatnonzero((self.source == k) & (self.kind == STEP))
-            out[own] = _sums_above(bins, residual, _STEP_POINTS)[self.other[own]]
-        for k, bins in self._bins.items():
-            own = np.flatnonzero((self.source == k) & (self.kind > PRODUCT) & (self.kind != STEP))
-            kind, knot = self.kind[own], self.other[own]
-            if kind[0] == CLASS:
-                out[own] = np.bincount(bins, residual, len(own))
-                continue
-            above, moment = (_sums_above(bins, each, _KNOTS) for each in (residual, weighted[k]))
-            beyond = moment - self.knots[k] * above
-            width = self._ramps[1][own] - self._ramps[0][own]
-            out[own] = np.where(kind == RISING, beyond[knot], beyond[0] - beyond[knot]) / width
+        out = np.empty(len(self.kind))
+        linear, products, rising, _, steps, classes = self._positions
+        out[linear] = (self.X @ residual)[self.source[linear]]
+        if len(products):
+            moments = (self.X * residual) @ self.X.T
+            out[products] = moments[self.source[products], self.other[products]]
+        if len(rising):
+            above, moment = self._sums_above(self._knot_bins, residual)
+            beyond = moment[:, :_KNOTS] - self.knots * above[:, :_KNOTS]
+            hinges, start, end, width = self._hinges
+            out[hinges] = (beyond.take(start) - beyond.take(end)) / width
+        if len(steps):
+            above, _ = self._sums_above(self._step_bins, residual)
+            out[steps] = above[self.source[steps], self.other[steps]]
+        for k in set(self.source[classes].tolist()):
+            own = classes[self.source[classes] == k]
+            out[own] = np.bincount(self.X[k].astype(np.intp), residual, len(own))
         return out
 
     def lower(self, beta: Array, offset: float, *, clamp: bool) -> Scorer:
         """Any number of hinges and steps collapses to one broken line per predictor."""
         used = beta != 0
-        linear, product = used & (self.kind == LINEAR), used & (self.kind == PRODUCT)
+        linear = used & (self.kind == LINEAR)
+        product = used & (self.kind == PRODUCT)
         slopes = np.bincount(self.source[linear], beta[linear], len(self.X))
         parts: list[Scorer] = [Affine.row(slopes, offset)]
         if product.any():
@@ -173,10 +199,8 @@ class Features:
         curves = [self._curve(k, beta) for k in np.unique(self.source[shaped]).tolist()]
         if curves:
             parts.append(Curves.of(curves, "sum"))
-        return chain(
-            Clamp(self.knots[:, 0].copy(), self.knots[:, -1].copy()) if clamp else None,
-            total(parts),
-        )
+        within_range = Clamp(self.knots[:, 0].copy(), self.knots[:, -1].copy())
+        return chain(within_range if clamp else None, total(parts))
 
     def _curve(self, predictor: int, beta: Array) -> Curve:
         own = (self.source == predictor) & (self.kind > PRODUCT)
@@ -184,19 +208,32 @@ class Features:
             return category_table(predictor, beta[own])
         own &= beta != 0
         start, end = (each[own] for each in self._ramps)
-        breaks, is_step = np.union1d(start, end), self.kind[own] == STEP
-        origins = np.r_[breaks[0], breaks][:, None]
-        width, after = np.where(is_step, 1, end - start), np.r_[-np.inf, breaks][:, None]
+        breaks = np.union1d(start, end)
+        is_step = self.kind[own] == STEP
+        width = np.where(is_step, 1, end - start)
+        origins = np.append(breaks[0], breaks)[:, None]
+        after = np.append(-np.inf, breaks)[:, None]
         level = np.where(is_step, after >= start, np.clip((origins - start) / width, 0, 1))
         slope = ((after >= start) & (after < end)) / width
-        return Curve(
-            predictor,
-            breaks,
-            origins[:, 0],
-            np.column_stack([level @ beta[own], slope @ beta[own]]),
-        )
+        pieces = np.column_stack([level @ beta[own], slope @ beta[own]])
+        return Curve(predictor, breaks, origins[:, 0], pieces)
 
 
-def _sums_above(bins: Array, values: Array, knots: int) -> Array:
-    """For each knot, the sum of the values at the sites above it."""
-    return np.bincount(bins, values, knots + 1)[:0:-1].cumsum()[::-1]
+@lru_cache(maxsize=32)
+def _listed(varied: tuple[int, ...], levels: tuple[int, ...], classes: str) -> Array:
+    """The rows ``kind``, ``source`` and ``other``. Folds and small models ask for the same."""
+    chosen = []
+    if "l" in classes:
+        chosen += [(LINEAR, k, 0) for k in varied]
+    if "q" in classes:
+        chosen += [(PRODUCT, k, k) for k in varied]
+    if "h" in classes:
+        for k in varied:
+            chosen += [(RISING, k, knot) for knot in range(_KNOTS - 1)]
+            chosen += [(SATURATING, k, knot) for knot in range(1, _KNOTS)]
+    if "t" in classes:
+        chosen += [(STEP, k, point) for k in varied for point in range(2, _STEP_POINTS - 1)]
+    if "p" in classes:
+        chosen += [(PRODUCT, first, second) for first, second in combinations(varied, 2)]
+    chosen += [(CLASS, k, code) for k, count in enumerate(levels) for code in range(count)]
+    return np.array(chosen, np.intp).reshape(-1, 3).T.copy()

@@ -50,30 +50,28 @@ class SmallMaxents(Estimator):
         to_quantiles = replacing([_quantile_curve(sites, k) for k in varied])
         size = len(sites.levels)
         rng = np.random.default_rng(seed)
-        sites = replace(sites, X=score_rows(chain(to_quantiles), sites.X, size))
+        quantiles = score_rows(chain(to_quantiles), sites.X, size).T
+        classes = np.flatnonzero(sites.y), np.flatnonzero(~sites.y)
         # Dealt from shuffled decks, so that every predictor serves about equally often.
         decks = np.concatenate([rng.permutation(size) for _ in range(2 * self.n_models)])
         parts = []
         for hand in decks[: self.n_models * max(size // 2, 2)].reshape(self.n_models, -1):
             columns = np.unique(hand)
-            sample = [
-                rng.permutation(np.flatnonzero(c))[:_ROWS_PER_CLASS] for c in (sites.y, ~sites.y)
-            ]
-            own = sites[np.concatenate(sample)]
-            names = tuple(columns.tolist())
-            schema = Schema(names, tuple(name for name in names if name in sites.categories))
-            own = replace(
-                own.with_predictors(schema, own.X[:, columns]), levels=own.levels[columns]
-            )
-            maxent = Maxent()._fit_sites(own)
+            rows = np.concatenate([rng.permutation(each)[:_ROWS_PER_CLASS] for each in classes])
+            schema = Schema(tuple(columns.tolist()))
+            X = quantiles[columns].take(rows, axis=1).T
+            own = Sites.of(schema, X, response=sites.y[rows], weight=sites.weight[rows])
+            maxent = Maxent()
+            fitted = maxent._learn(replace(own, levels=sites.levels[columns]), seed)
             pick = Affine(np.eye(size)[columns], np.zeros(len(columns)))
             share = Affine.row(np.array([1 / self.n_models]), maxent.entropy_ / self.n_models)
-            parts.append(chain(pick, maxent.raw_scorer_, share))
+            parts.append(chain(pick, fitted.link_scorer, share))
         return Fitted.linked("cloglog", to_quantiles, total(parts))
 
 
 def _quantile_curve(sites: Sites, column: int) -> Curve:
     levels = np.linspace(0, 1, 21)
     x = sites.X[:, column]
-    knots = np.r_[x.min(), np.quantile(x[~sites.y], levels[1:-1]), x.max()]
+    background = np.sort(x[~sites.y])  # NumPy sorts faster than it finds many quantiles.
+    knots = np.r_[x.min(), np.quantile(background, levels[1:-1]), x.max()]
     return Curve.through_ties(column, knots, levels)

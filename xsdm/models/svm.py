@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
-from sklearn.svm import SVC
 
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
@@ -23,6 +22,9 @@ from xsdm.scorers.links import Link
 from xsdm.scorers.radial import KernelSum
 from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import Sites
+
+if TYPE_CHECKING:
+    from sklearn.svm import SVC
 
 
 def lower_svc(svc: SVC, gamma: float) -> Scorer:
@@ -56,6 +58,8 @@ class SVM(Estimator):
     max_rows: ClassVar = 6000
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
+        from sklearn.svm import SVC  # Slow to import.
+
         check_positive("gamma", self.gamma)
         sites = sites.with_unit_weights()
         gamma = self.gamma or 1 / len(sites.levels)

@@ -1,34 +1,33 @@
-"""Random forests and single classification trees, grown by scikit-learn."""
+"""Random forests, grown by xsdm, and single classification trees, grown by scikit-learn."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-from sklearn import config_context
-from sklearn.tree import DecisionTreeRegressor
 
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
-from xsdm.common.messages import check_positive
+from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
 from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import ordered_by_response
 from xsdm.models.fitted import Fitted
-from xsdm.models.lowering.trees import sklearn_forest
+from xsdm.models.lowering.trees import grown_forest, sklearn_forest
 from xsdm.models.sampling import tuning_folds
+from xsdm.models.solvers.forest import Ranked, Trees, grow_trees
 from xsdm.sites.table import Sites
 
-_TREES_PER_JOB = 25
+if TYPE_CHECKING:
+    from sklearn.tree import DecisionTreeRegressor
+
+_TREES_PER_BATCH = 25
 
 
-def _contributions(trees: list[Any], names: tuple[Any, ...]) -> pd.Series:
-    gain = np.sum(
-        [tree.tree_.compute_feature_importances(normalize=False) for tree in trees], axis=0
-    )
+def _contributions(gain: Array, names: tuple[Hashable, ...]) -> pd.Series:
     return pd.Series(100 * gain / (gain.sum() or 1), names)
 
 
@@ -47,7 +46,7 @@ class RandomForest(Estimator):
         Grow each tree on as many background points as presences. "auto" does, unless ``fit`` is
         given true absences or ``balance=False``, so that the probabilities stay calibrated.
     max_features
-        Predictors tried at each split, as in scikit-learn.
+        Predictors tried at each split: a count, a share, "sqrt", "log2", or None for all.
     min_leaf
         Rows in a leaf.
     max_samples
@@ -56,7 +55,7 @@ class RandomForest(Estimator):
 
     n_trees: int = 500
     downsample: bool | Literal["auto"] = "auto"
-    max_features: int | float | str = "sqrt"
+    max_features: int | float | str | None = "sqrt"
     min_leaf: int = 1
     max_samples: int = 10_000
 
@@ -67,35 +66,51 @@ class RandomForest(Estimator):
         for name in "n_trees", "min_leaf", "max_samples":
             check_positive(name, getattr(self, name))
         X, ordering = ordered_by_response(sites)
-        X = X.astype(np.float32)
-        strata = (
-            [np.flatnonzero(sites.y), np.flatnonzero(~sites.y)]
-            if self.downsample
-            else [np.arange(len(sites))]
-        )
+        ranked = Ranked.of(X)
+        n_tried = _count_tried(self.max_features, X.shape[1])
+        strata = [np.arange(len(sites))]
+        if self.downsample:
+            strata = [np.flatnonzero(sites.y), np.flatnonzero(~sites.y)]
         size = min(*map(len, strata), max(self.max_samples // len(strata), 1))
-        ladders = [np.cumsum(sites.weight[stratum]) for stratum in strata]
-        settings = {"max_features": self.max_features, "min_samples_leaf": self.min_leaf}
+        chances = [_chances(sites.weight[rows]) for rows in strata]
 
-        def grow(first: int) -> list[Any]:
-            rng, trees = np.random.RandomState([seed, first]), []
-            for k in range(first, min(first + _TREES_PER_JOB, self.n_trees)):
-                drawn = [
-                    s[w.searchsorted(rng.random(size) * w[-1])]
-                    for s, w in zip(strata, ladders, strict=True)
-                ]
-                sample, counts = np.unique(np.concatenate(drawn), return_counts=True)
-                # For 0 and 1, least squares is the Gini index, without a classifier's checks.
-                tree = DecisionTreeRegressor(**settings, random_state=rng)
-                with config_context(skip_parameter_validation=k > 0, assume_finite=True):
-                    trees.append(tree.fit(X[sample], sites.y[sample], counts, check_input=False))
-            return trees
+        def grow(first: int) -> Trees:
+            rng = np.random.default_rng([seed, first])
+            count = min(_TREES_PER_BATCH, self.n_trees - first)
+            drawn = [
+                rng.choice(rows, (count, size), p=own)
+                for rows, own in zip(strata, chances, strict=True)
+            ]
+            seeds = rng.integers(2**64, size=count, dtype=np.uint64)
+            return grow_trees(ranked, sites.y, np.hstack(drawn), seeds, n_tried, int(self.min_leaf))
 
-        batches = map_threads(grow, range(0, self.n_trees, _TREES_PER_JOB))
-        self.trees_ = [tree for batch in batches for tree in batch]
-        self.contributions_ = _contributions(self.trees_, self.schema_.names)
-        forest = sklearn_forest([tree.tree_ for tree in self.trees_], 1 / self.n_trees)
-        return Fitted.linked("clip", ordering, forest)
+        batches = map_threads(grow, range(0, self.n_trees, _TREES_PER_BATCH))
+        trees = Trees(*map(np.concatenate, zip(*batches, strict=True)))
+        gain = np.bincount(trees.input, trees.gain, X.shape[1])
+        self.contributions_ = _contributions(gain, self.schema_.names)
+        return Fitted.linked("clip", ordering, grown_forest(trees))
+
+
+def _chances(weights: Array) -> Array | None:
+    """None if they are equal, which NumPy draws from much faster."""
+    return weights / weights.sum() if np.ptp(weights) else None
+
+
+def _count_tried(max_features: int | float | str | None, n_predictors: int) -> int:
+    if max_features is None:
+        return n_predictors
+    if isinstance(max_features, str):
+        check_choice("value of max_features", max_features, ("sqrt", "log2"))
+        count = np.sqrt(n_predictors) if max_features == "sqrt" else np.log2(n_predictors)
+    elif isinstance(max_features, int | np.integer) and max_features >= 1:
+        count = max_features
+    elif 0 < max_features <= 1:
+        count = max_features * n_predictors
+    else:
+        raise ValueError(
+            f"max_features must be a count, a share, 'sqrt' or 'log2', got {max_features!r}."
+        )
+    return max(int(count), 1)
 
 
 @described()
@@ -130,6 +145,8 @@ class CTA(Estimator):
         return {"complexity": self.complexity_}
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
+        from sklearn.tree import DecisionTreeRegressor  # Slow to import.
+
         check_positive("min_leaf", self.min_leaf)
         X, ordering = ordered_by_response(sites)
         leaf = max(min(self.min_leaf, len(sites) // 4), 1)
@@ -146,7 +163,8 @@ class CTA(Estimator):
         else:
             self.complexity_ = self.complexity
         self.tree_ = grow(slice(None), self.complexity_)
-        self.contributions_ = _contributions([self.tree_], self.schema_.names)
+        gain = self.tree_.feature_importances_
+        self.contributions_ = _contributions(gain, self.schema_.names)
         return Fitted.linked("clip", ordering, sklearn_forest([self.tree_.tree_], 1))
 
 

@@ -7,15 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import logit
 from sklearn.base import BaseEstimator
-from sklearn.ensemble import (
-    ExtraTreesClassifier,
-    GradientBoostingClassifier,
-    RandomForestClassifier,
-)
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 
 from xsdm.arrays import Array
 from xsdm.models.lowering.opaque import booster_of, is_plain_lightgbm
@@ -30,6 +23,15 @@ if TYPE_CHECKING:
 
 def candidate(estimator: BaseEstimator) -> tuple[Forest | Affine, Link]:
     """The score of the estimator's second class, and its link."""
+    # Slow to import, and xsdm's own models need none of them.
+    from sklearn.ensemble import (
+        ExtraTreesClassifier,
+        GradientBoostingClassifier,
+        RandomForestClassifier,
+    )
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.tree import DecisionTreeClassifier
+
     # Exact types: a subclass may predict otherwise, in ways that no probe would meet.
     kind = type(estimator)
     if is_plain_lightgbm(estimator) and (booster := booster_of(estimator)) is not None:

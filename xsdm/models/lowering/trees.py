@@ -1,4 +1,4 @@
-"""From the trees of LightGBM, scikit-learn and stochtree to one ``Forest``."""
+"""From the trees of LightGBM, scikit-learn, stochtree and xsdm itself to one ``Forest``."""
 
 import json
 import re
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xsdm.arrays import Array
+from xsdm.models.solvers.forest import Trees
 from xsdm.scorers.forest import MAX_LEAVES, Forest
 
 _LIGHTGBM_ZERO = float(np.float32(1e-35))
@@ -115,6 +116,21 @@ def sklearn_forest(trees: Sequence[Any], scale: float, offset: float = 0.0) -> F
         value=np.where(left < 0, leaf_values, _before_float32_rounding(column("threshold"))),
     )
     return Forest(**columns, offset=offset)
+
+
+def grown_forest(trees: Trees) -> Forest:
+    """The mean of xsdm's own trees, which were grown on float32."""
+    is_leaf = trees.left < 0
+    columns = _joined(
+        trees.sizes.tolist(),
+        left=trees.left,
+        right=np.where(is_leaf, -1, trees.left + 1),
+        input=trees.input,
+        value=np.where(
+            is_leaf, trees.value / len(trees.sizes), _before_float32_rounding(trees.value)
+        ),
+    )
+    return Forest(**columns)
 
 
 def stochtree_forest(container_json: str, draws: int, offset: float) -> Forest:
