@@ -1,16 +1,20 @@
 """The one path over rasters: a job sees a ``Block``, whether the data is chunked or in memory."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import dask
 import dask.array as da
 import numpy as np
+import xarray as xr
 from dask.base import tokenize
+from dask.delayed import Delayed
 from dask.layers import ArraySliceDep
+from numpy.typing import DTypeLike
 
 from xsdm.arrays import Array
 from xsdm.common.parallel import compute, map_threads, serial, thread_count
@@ -22,6 +26,11 @@ from xsdm.scorers.base import Scorer
 from xsdm.scorers.tiles import score_into
 
 Partial = TypeVar("Partial")
+Planes: TypeAlias = Array | da.Array
+"""Values whose last two axes are y and x, in memory or lazy."""
+LayerAttrs: TypeAlias = dict[Hashable, dict[str, object]]
+"""The attributes of several layers, by their names."""
+_Band: TypeAlias = tuple[tuple[slice, slice], list[Array]]
 
 _BAND_CELLS = 2**20
 _SMALLEST_SHARE = 2**13  # Fewer cells are not worth a thread.
@@ -32,7 +41,7 @@ _MERGE_WIDTH = 8
 class _Task:
     """All that the tasks of one operation share. It travels to each worker once."""
 
-    job: Callable[..., Any]
+    job: Callable[..., object]
     grid: Grid
     decoders: tuple[Decoder, ...]
     axes: tuple[tuple[int, ...], ...]
@@ -45,12 +54,12 @@ class _Task:
     """Where each layer lies among a task's inputs."""
 
     @classmethod
-    def of(cls, stack: Stack, job: Callable[..., Any], **options: Any) -> "_Task":
+    def of(cls, stack: Stack, job: Callable[..., object]) -> "_Task":
         extra = list(stack.extra)
         axes = tuple(tuple(map(extra.index, v.dims[:-2])) for v in stack.variables)
-        return cls(job, stack.grid, stack.decoders, axes, **options)
+        return cls(job, stack.grid, stack.decoders, axes)
 
-    def layers(self, inputs: Sequence[Any]) -> list[Array]:
+    def layers(self, inputs: Sequence[Array | list[Array]]) -> list[Array]:
         flat = [array for each in inputs for array in (each if isinstance(each, list) else [each])]
         return [flat[k] for k in self.order] if self.order else flat
 
@@ -63,7 +72,8 @@ class _Task:
             (max(depth - part.start, 0), max(part.stop + depth - size, 0))
             for depth, part, size in zip(self.halo, window[-2:], self.grid.shape, strict=True)
         ]
-        padding[1] = (0, 0) if self.grid.wraps else padding[1]
+        if self.grid.wraps:
+            padding[1] = (0, 0)
         padded = [np.pad(layer, padding, constant_values=np.nan) for layer in block.layers]
         return replace(block, stored=padded, decoders=[Decoder()] * len(padded))
 
@@ -82,23 +92,28 @@ def _map_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> Array:
     return out if task.outputs else out[0]
 
 
-def _reduce_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> Any:
+def _reduce_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> object:
     with serial():
         return task.job(task.block(window, task.layers(arrays), ()))
 
 
-def _given(task: _Task, first: Any) -> _Task:
+def _given(task: _Task, first: object) -> _Task:
     return replace(task, job=partial(task.job, first))
 
 
 def _lazy(
-    stack: Stack, task: _Task, function: Callable[..., Any], name: str, after: Any = None
+    stack: Stack,
+    task: _Task,
+    function: Callable[..., object],
+    name: str,
+    after: Delayed | None = None,
 ) -> da.Array:
     chunks = stack.chunks
     for dim, depth in zip(stack.grid.dims, task.halo, strict=True):
         chunks[dim] = da.overlap.ensure_minimum_chunksize(depth, chunks[dim])
     inputs = _inputs(stack, chunks, task.halo)
-    task = replace(task, order=tuple(np.argsort([k for own in inputs for k in own]).tolist()))
+    arriving = [layer for layers in inputs for layer in layers]
+    task = replace(task, order=tuple(np.argsort(arriving).tolist()))
     index = {dim: f"d{k}" for k, dim in enumerate(stack.dims)}
     shared = dask.delayed(task, name=f"{name}-job-{tokenize(task)}", traverse=False)
     if after is not None:
@@ -122,16 +137,17 @@ def _lazy(
 
 def _inputs(
     stack: Stack, chunks: dict[Hashable, tuple[int, ...]], halo: tuple[int, int]
-) -> dict[tuple[int, ...], Any]:
+) -> dict[tuple[int, ...], da.Array]:
     """Dask arrays, by the layers that they hold. Those of several layers have lists as chunks."""
     arrays = stack.lazy_arrays(chunks)
     if any(halo):
         return {(k,): _overlap(array, halo, stack.grid.wraps) for k, array in enumerate(arrays)}
-    groups: dict[Any, list[int]] = defaultdict(list)
+    groups: dict[Hashable, list[int]] = defaultdict(list)
     for k, variable in enumerate(stack.variables):
-        groups[k if reader_of(arrays[k]) is None else variable.dims].append(k)
+        is_from_file = reader_of(arrays[k]) is not None
+        groups[variable.dims if is_from_file else k].append(k)
     return {
-        tuple(own): _read_together([arrays[k] for k in own]) if own[1:] else arrays[own[0]]
+        tuple(own): _read_together([arrays[k] for k in own]) if len(own) > 1 else arrays[own[0]]
         for own in groups.values()
     }
 
@@ -141,15 +157,15 @@ def _read_all(readers: tuple[Any, ...], window: tuple[slice, ...]) -> list[Array
 
 
 def _read_together(arrays: list[da.Array]) -> da.Array:
-    token, index = tokenize([array.name for array in arrays]), tuple(range(arrays[0].ndim))
+    token = tokenize([array.name for array in arrays])
+    index = tuple(range(arrays[0].ndim))
     readers = dask.delayed(tuple(map(reader_of, arrays)), name=f"readers-{token}", traverse=False)
     window = ArraySliceDep(arrays[0].chunks)
-    options = {
-        "name": f"read-{token}",
-        "align_arrays": False,
-        "meta": np.empty((0,) * len(index), object),
-    }
-    return da.blockwise(_read_all, index, readers, None, window, index, **options)
+    arguments = readers, None, window, index
+    meta = np.empty((0,) * len(index), object)
+    return da.blockwise(
+        _read_all, index, *arguments, name=f"read-{token}", align_arrays=False, meta=meta
+    )
 
 
 def _overlap(array: da.Array, halo: tuple[int, int], wraps: bool) -> da.Array:
@@ -158,10 +174,11 @@ def _overlap(array: da.Array, halo: tuple[int, int], wraps: bool) -> da.Array:
     return da.overlap.overlap(array, {y: halo[0], x: halo[1]}, boundary, allow_rechunk=False)
 
 
-def _bands(stack: Stack, cells: int) -> list[tuple[tuple[slice, slice], list[Array]]]:
+def _bands(stack: Stack, cells: int) -> list[_Band]:
     """In-memory layers, cut into whole rows so that each piece is contiguous."""
     height, width = stack.grid.shape
-    arrays, step = [variable.values for variable in stack.variables], -(-cells // width)
+    arrays = [variable.values for variable in stack.variables]
+    step = math.ceil(cells / width)
     bands = [slice(start, min(start + step, height)) for start in range(0, height, step)]
     return [((rows, slice(0, width)), [array[..., rows, :] for array in arrays]) for rows in bands]
 
@@ -169,14 +186,14 @@ def _bands(stack: Stack, cells: int) -> list[tuple[tuple[slice, slice], list[Arr
 def whole_blocks(stack: Stack) -> Iterator[Block]:
     """The whole grid of an in-memory stack, at each position along its extra dimensions."""
     task = _Task.of(stack, job=id)
-    ((window, arrays),) = _bands(stack, int(np.prod(stack.grid.shape)))
+    ((window, arrays),) = _bands(stack, math.prod(stack.grid.shape))
     for at in np.ndindex(*stack.extra.values()):
         yield task.block(window, arrays, at)
 
 
 def share_size(cells: int) -> int:
     """How many cells to give each call, so that all threads finish together."""
-    return int(np.clip(-(-cells // thread_count()), _SMALLEST_SHARE, _BAND_CELLS))
+    return int(np.clip(math.ceil(cells / thread_count()), _SMALLEST_SHARE, _BAND_CELLS))
 
 
 def map_blocks(
@@ -185,11 +202,11 @@ def map_blocks(
     name: str,
     *,
     outputs: int | None = None,
-    dtype: Any = np.float32,
+    dtype: DTypeLike = np.float32,
     halo: tuple[int, int] = (0, 0),
     summary: bool = False,
-    after: Any = None,
-) -> Any:
+    after: Delayed | None = None,
+) -> Planes:
     """An array of ``outputs``, extra dimensions, y and x; lazy if the stack is.
 
     ``job(block, out)`` fills a plane per output. The value of the ``Delayed`` called ``after``, if
@@ -197,8 +214,8 @@ def map_blocks(
     With a ``halo``, the job's layers extend by that many rows and columns, NaN beyond the grid.
     With ``summary``, the job gives one cell per block.
     """
-    task = _Task.of(
-        stack, job, outputs=outputs, dtype=np.dtype(dtype).str, halo=halo, summary=summary
+    task = replace(
+        _Task.of(stack, job), outputs=outputs, dtype=np.dtype(dtype).str, halo=halo, summary=summary
     )
     if stack.is_lazy or any(halo) or after is not None:
         lazy = _lazy(stack, task, _map_chunk, name, after)
@@ -209,14 +226,14 @@ def map_blocks(
         parts = map_threads(lambda band: _map_chunk(task, [*extra, *band[0]], *band[1]), bands)
         return np.concatenate(parts, axis=-2)
     out = np.empty((outputs or 1, *stack.extra.values(), *stack.grid.shape), dtype)
-    bands = _bands(stack, share_size(int(np.prod(stack.grid.shape))))
+    bands = _bands(stack, share_size(math.prod(stack.grid.shape)))
     map_threads(lambda band: task.fill(band[0], band[1], out[..., band[0][0], :]), bands)
     return out if outputs else out[0]
 
 
-def block_results(stack: Stack, job: Callable[[Block], Any], name: str) -> Array:
+def block_results(stack: Stack, job: Callable[[Block], object], name: str) -> Array:
     """A table of ``Delayed``, one per chunk of a flat stack."""
-    task = _Task.of(stack, job, dtype="O", summary=True)
+    task = replace(_Task.of(stack, job), dtype="O", summary=True)
     return _lazy(stack, task, _reduce_chunk, name).to_delayed()
 
 
@@ -234,31 +251,34 @@ def reduce_blocks(
     """
     if not stack.is_lazy:
         task = _Task.of(stack, job)
-        bands = _bands(stack, _BAND_CELLS if cells is None else int(np.prod(stack.grid.shape)))
+        bands = _bands(stack, _BAND_CELLS if cells is None else math.prod(stack.grid.shape))
         return merge(map_threads(lambda band: job(task.block(*band, ())), bands))
     table = block_results(stack, job, name)
     if cells is not None:
         wanted = np.zeros(table.shape, bool)
         ends = [np.cumsum(stack.chunks[dim]) for dim in stack.grid.dims]
-        wanted[tuple(np.searchsorted(e, c, "right") for e, c in zip(ends, cells, strict=True))] = 1
+        chunk_rows = np.searchsorted(ends[0], cells[0], "right")
+        chunk_columns = np.searchsorted(ends[1], cells[1], "right")
+        wanted[chunk_rows, chunk_columns] = True
         table = table[wanted]
-    parts, join = list(table.ravel()), dask.delayed(merge, pure=True)
-    while len(parts) > _MERGE_WIDTH**2:
+    join = dask.delayed(merge, pure=True)
+    parts = list(table.ravel())
+    while True:
         parts = [join(parts[k : k + _MERGE_WIDTH]) for k in range(0, len(parts), _MERGE_WIDTH)]
-    groups = [join(parts[k : k + _MERGE_WIDTH]) for k in range(0, len(parts), _MERGE_WIDTH)]
-    return merge(compute(groups, name))
+        if len(parts) <= _MERGE_WIDTH:
+            return merge(compute(parts, name))
 
 
 def score_block(schema: Schema, scorer: Scorer, block: Block, out: Array) -> None:
     score_into(scorer, block.encoded(schema), out)
 
 
-def score_stack(stack: Stack, schema: Schema, scorer: Scorer, name: str, outputs: int) -> Any:
+def score_stack(stack: Stack, schema: Schema, scorer: Scorer, name: str, outputs: int) -> Planes:
     """Apply a scorer with several outputs to a stack of the schema's predictors."""
     return map_blocks(stack, partial(score_block, schema, scorer), name, outputs=outputs)
 
 
-def score_columns(scorer: Scorer, columns: Sequence[Array], dtype: Any) -> Array:
+def score_columns(scorer: Scorer, columns: Sequence[Array], dtype: DTypeLike) -> Array:
     """One score for each row of a table's columns, on all cores."""
     out = np.empty((1, len(columns[0])), dtype)
     step = share_size(out.size)
@@ -267,7 +287,9 @@ def score_columns(scorer: Scorer, columns: Sequence[Array], dtype: Any) -> Array
     return out[0]
 
 
-def wrap_all(stack: Stack, data: Any, attrs: dict[Hashable, dict[str, Any]]) -> Any:
+def wrap_all(
+    stack: Stack, data: Planes, attrs: Mapping[Hashable, Mapping[str, object]]
+) -> xr.Dataset:
     """A Dataset with a variable per output, named and described by ``attrs``."""
     first = stack.wrap(data[0], None)
     variables = {

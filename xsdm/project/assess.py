@@ -1,12 +1,15 @@
-"""Every map that a report or a run shows of one model."""
+"""Every map that a report or a run shows of one model, from one scoring of each cell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import xarray as xr
 
 from xsdm.fitting.model import Model
-from xsdm.project.novelty import novelty
-from xsdm.project.predict import predict, uncertainty
+from xsdm.grid.blockwise import wrap_all
+from xsdm.project.novelty import novelty_attrs, novelty_scorer
+from xsdm.project.scoring import map_attrs, prepare, score_each, stack_for
+from xsdm.scorers.base import Scorer
+from xsdm.scorers.compose import Spread, Stacked, WithSpread
 
 
 @dataclass(frozen=True)
@@ -19,14 +22,31 @@ class Assessment:
     """None if it is the whole grid, or unknown."""
 
 
-def assess(env: xr.Dataset, model: Model, future: xr.Dataset | None = None) -> Assessment:
-    """Lazy if the predictors are."""
-    present = _layers(env, model)
-    if model.scorer.has_spread:
-        present["uncertainty"] = uncertainty(env, model)
-    projected = None if future is None else _layers(future, model)
+def assess(
+    env: xr.Dataset, model: Model, future: xr.Dataset | None = None, *, distance: bool = True
+) -> Assessment:
+    """Lazy if the predictors are. ``distance=False`` leaves out that layer of ``novelty``.
+
+    One task gives all the layers of a chunk, so compute them together.
+    """
+    novelty = novelty_scorer(model, distance=distance)
+    present = _layers(env, model, novelty, distance=distance, spread=model.scorer.has_spread)
+    projected = None
+    if future is not None:
+        projected = _layers(future, model, novelty, distance=distance, spread=False)
     return Assessment(present, projected, model.study_area.on(env))
 
 
-def _layers(env: xr.Dataset, model: Model) -> xr.Dataset:
-    return novelty(env, model).assign(suitability=predict(env, model))
+def _layers(
+    env: xr.Dataset, model: Model, novelty: Scorer, *, distance: bool, spread: bool
+) -> xr.Dataset:
+    prepared = prepare(model, env)
+    stack = stack_for(env, [prepared])
+    scorer = prepared.scorer
+    attrs = novelty_attrs(model.predictors, distance=distance)
+    attrs["suitability"] = map_attrs(stack, scorer, model)
+    if spread:
+        attrs["uncertainty"] = map_attrs(stack, Spread(scorer), model)
+        scorer = WithSpread(scorer)
+    everything = replace(prepared, scorer=Stacked((novelty, scorer)), outputs=len(attrs))
+    return wrap_all(stack, score_each(stack, [everything], "assess"), attrs)

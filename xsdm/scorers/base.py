@@ -38,6 +38,10 @@ class Scorer:
         """The standard deviation of the result; zero unless ``has_spread``."""
         return np.zeros((1, tile.shape[1]))
 
+    def with_spread(self, tile: Array) -> tuple[Array, Array]:
+        """The result and its standard deviation, which may share their work."""
+        return self(tile), self.spread(tile)
+
     @property
     def gains_from_neighbours(self) -> bool:
         """Whether it skips work when the cells that it takes together are alike."""

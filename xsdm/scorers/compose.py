@@ -1,6 +1,6 @@
 """Scorers made of scorers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,9 @@ class Chain(Scorer):
 
     def spread(self, tile: Array) -> Array:
         return self.steps[-1].spread(Chain(self.steps[:-1])(tile))
+
+    def with_spread(self, tile: Array) -> tuple[Array, Array]:
+        return self.steps[-1].with_spread(Chain(self.steps[:-1])(tile))
 
 
 def chain(*steps: Scorer | None) -> Scorer:
@@ -84,21 +87,27 @@ class Combine(Scorer):
         weighted = sum(weight * row for weight, row in zip(self.weights, rows, strict=True))
         return np.asarray(weighted) / sum(self.weights)
 
-    def __call__(self, tile: Array) -> Array:
+    def _centre(self, scores: Iterable[Array]) -> Array:
         if self.median:
-            return np.median(Stacked(self.members)(tile), axis=0, keepdims=True)
-        return self._mean(member(tile) for member in self.members)
+            return np.median(np.concatenate(list(scores)), axis=0, keepdims=True)
+        return self._mean(scores)
+
+    def __call__(self, tile: Array) -> Array:
+        return self._centre(member(tile) for member in self.members)
 
     def spread(self, tile: Array) -> Array:
-        """Variance between the members, plus that within any that have a posterior."""
-        scores = [member(tile) for member in self.members]
-        centre = self._mean(scores)
-        within = (member.spread(tile) for member in self.members)
-        return np.sqrt(
-            self._mean(
-                (score - centre) ** 2 + own**2 for score, own in zip(scores, within, strict=True)
-            )
-        )
+        return self.with_spread(tile)[1]
+
+    def with_spread(self, tile: Array) -> tuple[Array, Array]:
+        """The variance is that between the members, plus that within any that have a posterior."""
+        pairs = [
+            member.with_spread(tile) if member.has_spread else (member(tile), 0.0)
+            for member in self.members
+        ]
+        scores = [score for score, _ in pairs]
+        mean = self._mean(scores)
+        variance = self._mean((score - mean) ** 2 + within**2 for score, within in pairs)
+        return self._centre(scores) if self.median else mean, np.sqrt(variance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,17 +116,20 @@ class Draws(Scorer):
 
     latent: Scorer
 
-    def _summarise(self, tile: Array, statistic: str) -> Array:
-        # Narrow slices keep a thousand draws in the cache.
-        slices = (tile[:, start : start + 256].copy() for start in range(0, tile.shape[1], 256))
-        draws = (Link("probit")(self.latent(part)) for part in slices)
-        return np.concatenate([getattr(part, statistic)(axis=0) for part in draws])[None]
+    def _chances(self, tile: Array) -> Iterator[Array]:
+        """Narrow slices keep a thousand draws in the cache."""
+        for start in range(0, tile.shape[1], 256):
+            yield Link("probit")(self.latent(tile[:, start : start + 256].copy()))
 
     def __call__(self, tile: Array) -> Array:
-        return self._summarise(tile, "mean")
+        return np.concatenate([part.mean(axis=0) for part in self._chances(tile)])[None]
 
     def spread(self, tile: Array) -> Array:
-        return self._summarise(tile, "std")
+        return self.with_spread(tile)[1]
+
+    def with_spread(self, tile: Array) -> tuple[Array, Array]:
+        both = np.hstack([(part.mean(axis=0), part.std(axis=0)) for part in self._chances(tile)])
+        return both[:1], both[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,3 +147,13 @@ class Spread(Scorer, storable=False):
 
     def __call__(self, tile: Array) -> Array:
         return self.scorer.spread(tile)
+
+
+@dataclass(frozen=True, eq=False)
+class WithSpread(Scorer, storable=False):
+    """Another scorer's result, and below it its standard deviation."""
+
+    scorer: Scorer
+
+    def __call__(self, tile: Array) -> Array:
+        return np.concatenate(self.scorer.with_spread(tile))
