@@ -97,7 +97,7 @@ def test_bad_pairs_are_refused(y, p, message):
 def test_metrics_work_as_sklearn_scorers(train, metric, theirs):
     scores = [
         cross_val_score(GLM(), train[PREDICTORS], train["y"], scoring=s)
-        for s in (ev.scorer(metric), theirs)
+        for s in (ev.scoring(metric), theirs)
     ]
     assert_close(*scores)
 
@@ -243,3 +243,7 @@ def test_ground_truth_score_by_hand():
         y, 2 * p + 1, regions=regions, map_range=(1, 3), ratings={"w": 1, "plain": -0.25}
     )
     assert found == pytest.approx(west + east + 0.75)
+
+
+def test_scoring_keeps_its_released_name():
+    assert ev.scorer is ev.scoring

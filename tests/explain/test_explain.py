@@ -4,6 +4,7 @@ import pytest
 from helpers import PREDICTORS, assert_close, quick, reference
 from sklearn import inspection
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -130,3 +131,21 @@ def test_a_classifier_that_can_be_certain_is_measured_by_its_suitability():
 def test_a_bare_classifier_is_refused(call):
     with pytest.raises(TypeError, match="Pass a classifier to fit"):
         getattr(explain, call)(GaussianNB().fit([[0], [1]], [0, 1]))
+
+
+@pytest.mark.parametrize("values_per_call", [1, 2**22])
+def test_importance_equals_shuffling_a_table_by_hand(train, monkeypatch, values_per_call):
+    monkeypatch.setattr("xsdm.explain.importance._VALUES_PER_CALL", values_per_call)
+    model = fit(train, quick("brt", tree_complexity=1))
+    rng = np.random.default_rng(3)
+    intact = roc_auc_score(train["y"], model.predict(train))
+    found = explain.permutation_importance(model, train, train["y"], repeats=3, random_state=3)
+    for name in model.predictors:
+        tables = [train.assign(**{name: rng.permutation(train[name])}) for _ in range(3)]
+        losses = [intact - roc_auc_score(train["y"], model.predict(each)) for each in tables]
+        assert_close(found.loc[name, ["importance", "sd"]], [np.mean(losses), np.std(losses)], 1e-9)
+
+
+def test_a_predictor_that_is_constant_at_the_sites_has_no_importance(train):
+    found = explain.permutation_importance(fit(train, "glm"), train.assign(x1=0.0), train["y"])
+    assert found.loc["x1", "importance"] == 0

@@ -1,54 +1,89 @@
 """The continuous Boyce index (Hirzel et al. 2006)."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice
 
 
-def boyce_curve(presences: Any, background: Any, *, convention: str = "standard") -> pd.Series:
+def boyce_curve(
+    presences: ArrayLike, background: ArrayLike, *, convention: str = "standard"
+) -> pd.Series:
     """The share of presences over the share of background, in a window moving up the scores.
 
-    ``convention="r"`` loses the top window, and with it the highest scores, as ecospat does.
+    Parameters
+    ----------
+    presences
+        The suitability at the presences.
+    background
+        The suitability across the study area.
+    convention
+        "r" loses the top window, and with it the highest scores, as ecospat does.
+
+    Returns
+    -------
+    pandas.Series
+        The ratio, by the suitability in the middle of each window.
     """
+    middles, ratios = _windows(presences, background, convention)
+    return pd.Series(ratios, pd.Index(middles, name="suitability"), name="ratio")
+
+
+def _windows(presences: ArrayLike, background: ArrayLike, convention: str) -> tuple[Array, Array]:
+    """The middle of each window, and its ratio."""
     check_choice("convention", convention, ("standard", "r"))
-    at_presences, everywhere = (
-        np.sort(np.asarray(presences, float)),
-        np.sort(np.asarray(background, float)),
-    )
-    low, high = min(at_presences[0], everywhere[0]), max(at_presences[-1], everywhere[-1])
+    at_presences = np.sort(np.asarray(presences, float))
+    everywhere = np.sort(np.asarray(background, float))
+    low = min(at_presences[0], everywhere[0])
+    high = max(at_presences[-1], everywhere[-1])
     width = (everywhere[-1] - everywhere[0]) / 10
-    starts = low + np.arange(100 if convention == "r" else 101) * ((high - low - width) / 100)
+    count = 100 if convention == "r" else 101
+    starts = low + np.arange(count) * ((high - low - width) / 100)
     ends = starts + width
     if convention != "r":
         ends[-1] = high
 
     def share(scores: Array) -> Array:
-        return (np.searchsorted(scores, ends, "right") - np.searchsorted(scores, starts)) / len(
-            scores
-        )
+        inside = np.searchsorted(scores, ends, "right") - np.searchsorted(scores, starts)
+        return inside / len(scores)
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = (share(at_presences) / share(everywhere)).round(10)
-    return pd.Series(ratio, pd.Index((starts + ends) / 2, name="suitability"), name="ratio")
+        ratios = (share(at_presences) / share(everywhere)).round(10)
+    return (starts + ends) / 2, ratios
 
 
+@described(boyce_curve)
 def boyce_index(
-    presences: Any, background: Any, *, keep_repeats: bool = False, convention: str = "standard"
+    presences: ArrayLike,
+    background: ArrayLike,
+    *,
+    keep_repeats: bool = False,
+    convention: str = "standard",
 ) -> float:
-    """Spearman's correlation of ``boyce_curve`` with suitability; NaN for constant scores.
+    """Spearman's correlation of ``boyce_curve`` with suitability.
 
-    Of neighbouring windows with equal ratios only the last counts, unless ``keep_repeats``.
+    Parameters
+    ----------
+    keep_repeats
+        Count every window. By default, of neighbours with equal ratios only the last counts.
+
+    Returns
+    -------
+    float
+        From -1 to 1, where 0 is chance; NaN for constant scores.
     """
-    ratio = boyce_curve(presences, background, convention=convention).dropna().to_numpy()
+    _, ratios = _windows(presences, background, convention)
+    ratios = ratios[~np.isnan(ratios)]
     if not keep_repeats:
-        ratio = ratio[
-            ratio != np.append(ratio[1:], 1 if convention == "r" else np.nan)[: len(ratio)]
-        ]
-    return correlation(pd.Series(ratio).rank().to_numpy(), np.arange(len(ratio)))
+        after_last = 1 if convention == "r" else np.nan
+        following = np.append(ratios, after_last)[1:]
+        ratios = ratios[ratios != following]
+    return correlation(pd.Series(ratios).rank().to_numpy(), np.arange(len(ratios)))
 
 
 def correlation(first: Array, second: Array) -> float:

@@ -1,24 +1,34 @@
 """Cutting suitability into presence and absence. A site is present at or above the threshold."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice
 
 RULES = (
-    *("max_tss", "max_kappa", "equal_sens_spec", "sensitivity", "prevalence"),
-    *("min_presence", "p10", "max_tss_grid"),
+    "max_tss",
+    "max_kappa",
+    "equal_sens_spec",
+    "sensitivity",
+    "prevalence",
+    "min_presence",
+    "p10",
+    "max_tss_grid",
 )
 _DISMO_NAMES = {"spec_sens": "max_tss", "kappa": "max_kappa", "no_omission": "min_presence"}
 
 
-def paired(observed: Any, predicted: Any) -> tuple[Array, Array]:
+def paired(observed: ArrayLike, predicted: ArrayLike) -> tuple[Array, Array]:
     """Check observations and predictions, and return them as booleans and doubles."""
-    y, p = np.asarray(observed, float), np.asarray(predicted, float)
+    y = np.asarray(observed, float)
+    p = np.asarray(predicted, float)
     if y.ndim != 1 or y.shape != p.shape:
         raise ValueError(f"Expected two lists of one length, got shapes {y.shape} and {p.shape}.")
     if not ((y == 0) | (y == 1)).all() or y.all() or not y.any():
@@ -41,48 +51,60 @@ def check_threshold(threshold: float) -> float:
 class Confusion:
     """The four counts at one threshold, or arrays of them at many."""
 
-    tp: Any
-    fp: Any
-    fn: Any
-    tn: Any
+    tp: Array
+    fp: Array
+    fn: Array
+    tn: Array
 
     @classmethod
-    def at(cls, y: Array, p: Array, thresholds: Any) -> "Confusion":
-        fn, tn = (np.searchsorted(np.sort(p[rows]), thresholds).astype(float) for rows in (y, ~y))
-        return cls(y.sum() - fn, (~y).sum() - tn, fn, tn)
+    def at(cls, y: Array, p: Array, thresholds: ArrayLike) -> Confusion:
+        presences = np.sort(p[y])
+        absences = np.sort(p[~y])
+        fn = np.searchsorted(presences, np.asarray(thresholds)).astype(float)
+        tn = np.searchsorted(absences, np.asarray(thresholds)).astype(float)
+        return cls(tp=len(presences) - fn, fp=len(absences) - tn, fn=fn, tn=tn)
 
     @property
-    def sensitivity(self) -> Any:
+    def sensitivity(self) -> Array:
         return self.tp / (self.tp + self.fn)
 
     @property
-    def specificity(self) -> Any:
+    def specificity(self) -> Array:
         return self.tn / (self.tn + self.fp)
 
     @property
-    def determinant(self) -> Any:
+    def determinant(self) -> Array:
         return self.tp * self.tn - self.fp * self.fn
 
     @property
-    def tss(self) -> Any:
+    def tss(self) -> Array:
         """In a form in which equal values stay equal after rounding."""
         return self.determinant / ((self.tp + self.fn) * (self.tn + self.fp))
 
     @property
-    def kappa(self) -> Any:
+    def kappa(self) -> Array:
         tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
         return 2 * self.determinant / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
 
-def tss_curve(observed: Any, predicted: Any) -> pd.Series:
-    """The true skill statistic at the thresholds 0.01, 0.02, …, 1."""
+@described()
+def tss_curve(observed: ArrayLike, predicted: ArrayLike) -> pd.Series:
+    """The true skill statistic at the thresholds 0.01, 0.02, …, 1.
+
+    Returns
+    -------
+    pandas.Series
+        By threshold.
+    """
+    y, p = paired(observed, predicted)
     steps = pd.Index(np.arange(1, 101) / 100, name="threshold")
-    return pd.Series(Confusion.at(*paired(observed, predicted), steps).tss, steps, name="tss")
+    return pd.Series(Confusion.at(y, p, steps).tss, steps, name="tss")
 
 
+@described()
 def find_threshold(
-    observed: Any,
-    predicted: Any,
+    observed: ArrayLike,
+    predicted: ArrayLike,
     rule: str = "max_tss",
     *,
     sensitivity: float = 0.9,
@@ -97,12 +119,25 @@ def find_threshold(
         highest that keeps that share of the presences), "prevalence" (the prediction nearest the
         observed prevalence), "min_presence" (dismo's "no_omission"), "p10" (the 10th percentile
         at presences) or "max_tss_grid" (the best step of ``tss_curve``).
+    sensitivity
+        The share of the presences that the rule "sensitivity" keeps.
     convention
         "r" reproduces dismo, whose candidates lie 0.0001 below the predictions.
+
+    Returns
+    -------
+    float
+        The suitability at or above which a site counts as present.
+
+    Examples
+    --------
+    >>> xsdm.evaluation.find_threshold([0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.5, 0.9])
+    0.4
     """
     check_choice("threshold rule", rule, (*RULES, *_DISMO_NAMES))
     check_choice("convention", convention, ("standard", "r"))
-    rule, (y, p) = _DISMO_NAMES.get(rule, rule), paired(observed, predicted)
+    rule = _DISMO_NAMES.get(rule, rule)
+    y, p = paired(observed, predicted)
     if rule == "p10":
         return float(np.quantile(p[y], 0.1))
     if rule == "max_tss_grid":
@@ -114,13 +149,15 @@ def find_threshold(
     if rule in ("sensitivity", "min_presence"):
         wanted = check_threshold(sensitivity) if rule == "sensitivity" else 1
         return float(candidates[counts.sensitivity >= wanted][-1])
-    merit = {
-        "max_tss": counts.tss,
-        "max_kappa": counts.kappa,
-        "equal_sens_spec": -np.abs(counts.sensitivity - counts.specificity),
-        "prevalence": -np.abs(candidates - y.mean()),
-    }
-    return float(candidates[np.argmax(merit[rule])])
+    if rule == "max_tss":
+        best = np.argmax(counts.tss)
+    elif rule == "max_kappa":
+        best = np.argmax(counts.kappa)
+    elif rule == "equal_sens_spec":
+        best = np.argmin(np.abs(counts.sensitivity - counts.specificity))
+    else:
+        best = np.argmin(np.abs(candidates - y.mean()))
+    return float(candidates[best])
 
 
 def _dismo_candidates(y: Array, p: Array) -> Array:

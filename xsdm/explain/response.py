@@ -1,6 +1,8 @@
 """How suitability changes with one predictor, or with two."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -9,56 +11,72 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.schema import as_names
-from xsdm.explain.checks import check_model
+from xsdm.explain.importance import contributions
+from xsdm.explain.per_model import (
+    Models,
+    check_models,
+    dimension,
+    explain_each,
+    labels,
+    table_per_model,
+)
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import score_columns
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.link_scale import LOGIT_SLOPE, link_scale
 
 _AVERAGED_SITES = 320
+_INTERACTION_STEPS = 20
 
 
-def _steps(model: Model, name: Any, points: int) -> Array:
+def _steps(model: Model, name: Hashable, points: int) -> Array:
     check_choice("predictor", name, model.predictors)
     column = model.training.X[:, model.predictors.index(name)]
     known = column[~np.isnan(column)]
-    return np.unique(
-        known if name in model.schema.categorical else np.linspace(known.min(), known.max(), points)
-    )
+    if name in model.schema.categorical:
+        return np.unique(known)
+    return np.unique(np.linspace(known.min(), known.max(), points))
 
 
 def _sites(model: Model, method: str) -> Array:
     """The rows whose other predictors are held as they are."""
     check_choice("method", method, ("average", "mean"))
-    X = model.training.complete.X
+    X = model.training.X
     if method == "average":
-        return X[np.sort(np.random.default_rng(0).permutation(len(X))[:_AVERAGED_SITES])]
-    typical = np.nanmean(model.training.X, axis=0)
+        complete = model.training.complete.X
+        chosen = np.random.default_rng(0).permutation(len(complete))[:_AVERAGED_SITES]
+        return complete[np.sort(chosen)]
+    typical = np.nanmean(X, axis=0)
     for column in np.flatnonzero(model.schema.is_categorical):
-        typical[column] = pd.Series(model.training.X[:, column]).mode()[0]
+        typical[column] = pd.Series(X[:, column]).mode()[0]
     return typical[None]
 
 
-def _varied(model: Model, sites: Array, names: Sequence[Any], steps: Sequence[Array]) -> Array:
+def _varied(model: Model, sites: Array, steps: Mapping[Hashable, Array]) -> Array:
     """A row per predictor: the sites again, for each combination of the steps."""
-    grids = np.meshgrid(*steps, indexing="ij")
+    grids = np.meshgrid(*steps.values(), indexing="ij")
     columns = np.tile(sites.T, grids[0].size)
-    for name, grid in zip(names, grids, strict=True):
+    for name, grid in zip(steps, grids, strict=True):
         columns[model.predictors.index(name)] = grid.repeat(len(sites))
     return columns
 
 
+@described(contributions)
 def partial_dependence(
-    model: Model, predictors: Any, *, points: int = 50, method: str = "average"
+    model: Models,
+    predictors: str | Iterable[Hashable],
+    *,
+    points: int = 50,
+    method: str = "average",
+    dim: str | None = None,
 ) -> xr.DataArray:
     """Suitability over the training range of one predictor, or of two, or over their classes.
 
     Parameters
     ----------
-    model
-        From ``fit``.
     predictors
         One name, or two.
     points
@@ -70,47 +88,103 @@ def partial_dependence(
     Returns
     -------
     xarray.DataArray
-        With a dimension for each predictor.
+        With a dimension for each predictor. In a mapping, each model keeps its own training range:
+        a numeric predictor such as ``bio1`` is then a coordinate along the models and
+        ``bio1_step``, to draw with ``.plot.line(x="bio1")``. A class that a model never saw is NaN.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50)).compute()
+    >>> records = xsdm.datasets.virtual_species(env).presences(80, random_state=0)
+    >>> model = env.sdm.fit(records, "glm", background=500, cv=None, random_state=0)
+    >>> dict(xsdm.explain.partial_dependence(model, "temperature").sizes)
+    {'temperature': 50}
+    >>> xsdm.explain.partial_dependence({"glm": model}, "temperature").dims
+    ('model', 'temperature_step')
     """
-    check_model(model)
-    names = as_names(predictors)
+    check_models(model, dim)
     check_positive("points", points)
+    names = as_names(predictors)
     if len(names) not in (1, 2) or len(set(names)) < len(names):
         raise ValueError(f"Name one predictor, or two different ones; got {predictors!r}.")
-    steps, sites = [_steps(model, name, points) for name in names], _sites(model, method)
-    scores = score_columns(model.scorer, list(_varied(model, sites, names, steps)), np.float64)
-    coords = [
-        (name, model.schema.decode(name, values)) for name, values in zip(names, steps, strict=True)
+    if isinstance(model, Model):
+        return _dependence(model, names, points, method)
+    surfaces = explain_each(model, lambda _, each: _dependence(each, names, points, method))
+    return _joined(surfaces, model, dimension(model, dim))
+
+
+def _dependence(model: Model, names: Iterable[Hashable], points: int, method: str) -> xr.DataArray:
+    steps = {name: _steps(model, name, points) for name in names}
+    columns = _varied(model, _sites(model, method), steps)
+    scores = score_columns(model.scorer, list(columns), np.float64)
+    means = scores.reshape(*map(len, steps.values()), -1).mean(axis=-1)
+    coords = [(name, model.schema.decode(name, values)) for name, values in steps.items()]
+    return xr.DataArray(means, coords, name="suitability")
+
+
+def _joined(surfaces: list[xr.DataArray], models: Mapping[Any, Model], dim: str) -> xr.DataArray:
+    """Classes line up by name, and the values of a numeric predictor by their step."""
+    names = surfaces[0].dims
+    if dim in names:
+        raise ValueError(f"A predictor is already named {dim!r}. Pass another name as dim=.")
+    numeric = [
+        name
+        for name in names
+        if any(name not in model.schema.categorical for model in models.values())
     ]
-    return xr.DataArray(
-        scores.reshape(*map(len, steps), -1).mean(axis=-1), coords, name="suitability"
-    )
+
+    def by_step(surface: xr.DataArray) -> xr.DataArray:
+        for name in numeric:
+            step = f"{name}_step"
+            surface = surface.assign_coords({step: (name, np.arange(surface.sizes[name]))})
+            surface = surface.swap_dims({name: step})
+        return surface
+
+    joined = xr.concat([by_step(each) for each in surfaces], dim, coords="all", join="outer")
+    return joined.assign_coords({dim: labels(models).to_numpy()})
 
 
+@described(partial_dependence)
 def response_curves(
-    model: Model, predictors: Iterable[Any] | None = None, **options: Any
-) -> dict[Any, xr.DataArray]:
+    model: Models,
+    predictors: Iterable[Hashable] | None = None,
+    *,
+    points: int = 50,
+    method: str = "average",
+    dim: str | None = None,
+) -> dict[Hashable, xr.DataArray]:
     """``partial_dependence`` for each predictor.
 
     Parameters
     ----------
-    model
-        From ``fit``.
     predictors
-        By default all.
-    **options
-        For ``partial_dependence``.
+        By default all; in a mapping, each for the models that use it.
 
     Returns
     -------
     dict
-        A curve by predictor.
+        A curve by predictor; for a mapping, the curves of its models in one array.
     """
-    check_model(model)
+    check_models(model, dim)
+    names = as_names(predictors)
+    users: dict[Hashable, Models]
+    if isinstance(model, Model):
+        users = dict.fromkeys(names or model.predictors, model)
+    else:
+        dim = dimension(model, dim)
+        users = dict.fromkeys(names, model) if names else dict(_by_predictor(model))
     return {
-        name: partial_dependence(model, [name], **options)
-        for name in as_names(predictors) or model.predictors
+        name: partial_dependence(own, [name], points=points, method=method, dim=dim)
+        for name, own in users.items()
     }
+
+
+def _by_predictor(models: Mapping[Any, Model]) -> dict[Hashable, dict[Hashable, Model]]:
+    users: dict[Hashable, dict[Hashable, Model]] = {}
+    for key, model in models.items():
+        for name in model.predictors:
+            users.setdefault(name, {})[key] = model
+    return users
 
 
 def interaction_size(link: Array) -> float:
@@ -130,7 +204,10 @@ def interaction_size(link: Array) -> float:
     return float(1000 * np.mean(residual**2))
 
 
-def interactions(model: Model, predictors: Iterable[Any] | None = None) -> pd.Series:
+@described(contributions)
+def interactions(
+    model: Models, predictors: Iterable[Hashable] | None = None, *, dim: str | None = None
+) -> pd.Series:
     """The size of each pairwise interaction on the link scale, as dismo defines it.
 
     Each pair varies over a 20 × 20 grid, with the others at their mean or commonest class. An
@@ -140,8 +217,6 @@ def interactions(model: Model, predictors: Iterable[Any] | None = None) -> pd.Se
 
     Parameters
     ----------
-    model
-        From ``fit``.
     predictors
         Those to pair; by default all.
 
@@ -150,20 +225,24 @@ def interactions(model: Model, predictors: Iterable[Any] | None = None) -> pd.Se
     pandas.Series
         By pair of predictors, largest first.
     """
-    check_model(model)
-    steps = {name: _steps(model, name, 20) for name in as_names(predictors) or model.predictors}
+    names = as_names(predictors)
+    return table_per_model(model, dim, lambda _, each: _interactions(each, names))
+
+
+def _interactions(model: Model, names: tuple[Hashable, ...]) -> pd.Series:
+    steps = {name: _steps(model, name, _INTERACTION_STEPS) for name in names or model.predictors}
     site = _sites(model, "mean")
     pairs = list(combinations(steps, 2))
 
-    def surfaces(scorer: Scorer) -> Iterator[Array]:
-        for first, second in pairs:
-            columns = _varied(model, site, (first, second), (steps[first], steps[second]))
-            yield score_columns(scorer, list(columns), np.float64).reshape(len(steps[first]), -1)
+    def surface(scorer: Scorer, first: Hashable, second: Hashable) -> Array:
+        columns = _varied(model, site, {first: steps[first], second: steps[second]})
+        return score_columns(scorer, list(columns), np.float64).reshape(len(steps[first]), -1)
 
-    links = list(surfaces(link_scale(model.scorer)))
+    on_link_scale = link_scale(model.scorer)
+    links = [surface(on_link_scale, *pair) for pair in pairs]
     if not all(np.isfinite(link).all() for link in links):
         # Someone's classifier that can be certain has no logit.
-        links = [LOGIT_SLOPE * suitability for suitability in surfaces(model.scorer)]
+        links = [LOGIT_SLOPE * surface(model.scorer, *pair) for pair in pairs]
     index = pd.MultiIndex.from_tuples(pairs, names=["first", "second"])
     sizes = pd.Series([interaction_size(link) for link in links], index, float, "interaction")
     return sizes.sort_values(ascending=False, kind="stable")

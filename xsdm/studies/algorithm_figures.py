@@ -15,7 +15,7 @@ from xsdm.grid.grid import Grid
 from xsdm.grid.sampling import sample
 from xsdm.prepare.pca import pca
 from xsdm.report.maps import frame_axes, map_coordinates, plot_map
-from xsdm.report.style import BLUE, MARKERS, axes_or_new, colour, styled
+from xsdm.report.style import BLUE, axes_or_new, colour, marker, styled
 
 _MOST_POINTS = 1500
 _OUTSIDE: Any = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
@@ -83,7 +83,7 @@ class AlgorithmFigures:
         table = table.reindex(self._models, columns=self._sources)
         for k, name in enumerate(self._sources):
             shifted = np.arange(len(table)) + 0.5 * ((k + 0.5) / len(self._sources) - 0.5)
-            ax.plot(shifted, table[name], MARKERS[k % len(MARKERS)], color=colour(k), label=name)
+            ax.plot(shifted, table[name], marker(k), color=colour(k), label=name)
         ax.set_xticks(range(len(table)), self._models, rotation=45, ha="right")
         ax.set_ylabel(_label(metric))
         ax.yaxis.set_inverted(metric in LOWER_IS_BETTER)
@@ -95,12 +95,12 @@ class AlgorithmFigures:
         """Figures 3e, 3f and 6: two scores, with the Pareto front. Better is up and right."""
         ax, ranking, (x, y) = axes_or_new(ax, (7, 5)), self._study.ranking(metrics), metrics[:2]
         for (source, model), row in ranking.iterrows():
-            marker = MARKERS[self._models.index(model) % len(MARKERS)]
+            shape = marker(self._models.index(model))
             edge = "black" if row["pareto"] else "none"
             ax.plot(
                 row[x],
                 row[y],
-                marker,
+                shape,
                 color=colour(self._sources.index(source)),
                 markeredgecolor=edge,
                 markersize=8,
@@ -112,8 +112,8 @@ class AlgorithmFigures:
             for k, s in enumerate(self._sources)
         ]
         handles += [
-            Line2D([], [], color="grey", linestyle="", marker=m, label=name)
-            for m, name in zip(MARKERS * 9, self._models, strict=False)
+            Line2D([], [], color="grey", linestyle="", marker=marker(k), label=name)
+            for k, name in enumerate(self._models)
         ]
         ax.set(xlabel=_label(x), ylabel=_label(y), title="Best: " + ", ".join(ranking.index[0]))
         ax.xaxis.set_inverted(x in LOWER_IS_BETTER)

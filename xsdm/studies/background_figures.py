@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xsdm.explain import contributions, interactions
+from xsdm.explain import contributions, interactions, partial_dependence
 from xsdm.report.maps import plot_map
 from xsdm.report.model_plots import draw_response
 from xsdm.report.style import GREEN, GREY, ORANGE, colour, panels, styled
@@ -92,7 +92,7 @@ class BackgroundFigures:
         )
         for row, scheme, model in zip(axes, self._schemes, models, strict=True):
             for ax, (name, share) in zip(row, contributions(model).items(), strict=False):
-                draw_response(ax, model, name)
+                draw_response(ax, model, partial_dependence(model, [name]))
                 ax.set_title(f"{scheme}: {share:.0f}%")
             row[0].set_ylabel("Suitability")
         axes[0, 0].figure.suptitle(str(species))

@@ -174,7 +174,7 @@ class BackgroundStudy:
 
         def of(y: Array, p: Array) -> list[float]:
             cuts = find_threshold(y, p, "p10"), find_threshold(y, p, "max_tss_grid")
-            return [value for cut in cuts for value in (cut, Confusion.at(y, p, cut).tss)]
+            return [value for cut in cuts for value in (cut, float(Confusion.at(y, p, cut).tss))]
 
         rows = [
             np.mean([of(*fit) for fit in self._fitted(m)], axis=0) for m in self.models.values()
