@@ -57,7 +57,7 @@ def test_each_curve_spans_its_own_models_training_range(many):
         alone = explain.partial_dependence(model, "x1", points=7)
         np.testing.assert_array_equal(found.sel(species=name), alone)
         np.testing.assert_array_equal(found["x1"].sel(species=name), alone["x1"])
-    assert len(found.plot.line(x="x1")) == 2
+    assert len(found.plot.line(x="x1", hue="species")) == 2
 
 
 def test_classes_line_up_by_name(many):

@@ -90,7 +90,8 @@ def partial_dependence(
     xarray.DataArray
         With a dimension for each predictor. In a mapping, each model keeps its own training range:
         a numeric predictor such as ``bio1`` is then a coordinate along the models and
-        ``bio1_step``, to draw with ``.plot.line(x="bio1")``. A class that a model never saw is NaN.
+        ``bio1_step``, to draw with ``.plot.line(x="bio1", hue="species")``. A class that a model
+        never saw is NaN.
 
     Examples
     --------
