@@ -271,3 +271,29 @@ def test_a_killed_writer_resumes_in_a_new_process(env, model, tmp_path):
         xr.open_zarr(tmp_path / "m.zarr")
     assert writer("99").stdout.strip() == "5"
     assert_close(xr.open_zarr(tmp_path / "m.zarr")["suitability"], env.sdm.predict(model), 0)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("dtype", [str, object, np.dtypes.StringDType()])
+def test_text_goes_to_zarr_as_the_geotiff_error_advises(tmp_path, dtype, zarr_format):
+    words = np.where(VALUES > 0.5, "clay", "sandy loam, très fin")
+    soil = OLD.copy(data=words.astype(dtype)).rename("soil").chunk(4)
+    with pytest.raises(ValueError, match="text layers to Zarr"):
+        xsdm.write(soil, tmp_path / "soil.tif")
+    xsdm.write(soil, tmp_path / "soil.zarr", zarr_format=zarr_format)
+    assert zarr.open_array(tmp_path / "soil.zarr/soil")[:].tolist() == words.tolist()
+    assert xsdm.open_predictors(tmp_path / "soil.zarr")["soil"].values.tolist() == words.tolist()
+
+
+def test_missing_text_is_written_as_empty_text(tmp_path):
+    words = np.full(VALUES.shape, "clay", object)
+    words[:4, :4] = np.nan  # A whole chunk.
+    words[5, 7] = None
+    xsdm.write(OLD.copy(data=words).chunk(4), tmp_path / "soil.zarr")
+    stored = opened(tmp_path / "soil.zarr")["a"].values
+    assert stored.tolist() == np.where(words == "clay", "clay", "").tolist()
+
+
+def test_objects_that_are_not_text_are_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"'a' holds Python objects .* \.astype\(float\)"):
+        xsdm.write(OLD.astype(object), tmp_path / "a.zarr")

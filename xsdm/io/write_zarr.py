@@ -13,21 +13,21 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 import zarr
 from dask.base import tokenize
-from dask.layers import ArraySliceDep
 from zarr.abc.store import Store
 from zarr.storage import LocalStore, MemoryStore
 
 from xsdm.arrays import Array
 from xsdm.common.messages import listing
 from xsdm.common.parallel import compute
+from xsdm.grid.windows import chunk_windows
 from xsdm.io.folder_exchange import replace_folder
 from xsdm.io.lineage import Lineage, store_identity
 from xsdm.io.output_names import check_zarr_names
@@ -39,6 +39,9 @@ _EMPTY_GROUP = {
     ".zgroup": b'{"zarr_format": 2}',
     "zarr.json": b'{"zarr_format": 3, "node_type": "group"}',
 }
+# Objects marked as text. xarray takes blank, unmarked ones for numbers, and in Zarr 2 it cuts
+# NumPy's StringDType to a fixed width.
+_TEXT = np.dtype(object, metadata={"element_type": str})
 
 
 def write_zarr(
@@ -98,7 +101,7 @@ def _check_target(target: Keys, *, replacing: bool, overwrite: bool) -> None:
     name = store_identity(target.store)
     if replacing and not overwrite:
         raise refuse_existing(name)
-    if replacing and not all((target.nodes() | {WORK_FOLDER: True}).values()):
+    if replacing and target.groups() - {WORK_FOLDER}:
         raise FileExistsError(f"{name} holds groups, so it is not one result. Choose another name.")
     keys = [] if replacing else target.names()
     if keys and not any(key.startswith(WORK_FOLDER) for key in keys):
@@ -121,7 +124,8 @@ def _discard_unfinished(target: Keys, *, replacing: bool) -> None:
 
 def _remove_root(keys: Keys) -> None:
     for key in reversed(ROOT_KEYS):
-        keys.delete([key] if keys.read(key) is not None else [])
+        if keys.read(key) is not None:
+            keys.delete([key])
 
 
 def _exchange(staged: Keys, target: Keys) -> bool:
@@ -147,7 +151,8 @@ def _swap_in(staged: Keys, target: Keys) -> None:
     staged.copy_to(target, filter(_is_array_metadata, keys))
     staged.copy_to(target, (k for k in keys if k not in ROOT_KEYS and not _is_array_metadata(k)))
     for key in ROOT_KEYS:
-        staged.copy_to(target, {key} & set(keys))
+        if key in keys:
+            staged.copy_to(target, [key])
     _discard_unfinished(target, replacing=True)
     target.below(WORK_FOLDER).clear()
 
@@ -158,9 +163,8 @@ def _skeleton(dataset: xr.Dataset, zarr_format: int) -> dict[str, bytes]:
     encoding = {}
     for name, variable in dataset.variables.items():
         if variable.chunks is not None:
-            blank[name] = variable.copy(
-                data=da.empty(variable.shape, dtype=variable.dtype, chunks=-1)
-            )
+            dtype = _TEXT if variable.dtype == object else variable.dtype
+            blank[name] = variable.copy(data=da.empty(variable.shape, dtype=dtype, chunks=-1))
             sizes = [lengths[0] for lengths in variable.chunks]
             encoding[name] = {"chunks": (*[1] * (variable.ndim - 2), *sizes[-2:])}
     keys = Keys(MemoryStore())
@@ -182,10 +186,38 @@ def _receipt(starts: Sequence[int]) -> str:
     return ".".join(map(str, starts))
 
 
+def _as_text(chunk: Array, name: str) -> Array:
+    """Zarr's text has no NaN. Empty text stands for it, here and wherever xsdm reads text."""
+    text = np.where(pd.isna(chunk), "", chunk)
+    if pd.api.types.infer_dtype(text.ravel()) != "string":
+        raise ValueError(
+            f"Layer {name!r} holds Python objects that are not text. Convert it with "
+            ".astype(float) or .astype(str)."
+        )
+    return text
+
+
 def _store_chunk(sink: _Sink, window: Sequence[slice], *chunks: Array) -> None:
     for array, chunk in zip(sink.arrays, chunks, strict=True):
-        array[tuple(window)] = chunk
+        array[tuple(window)] = _as_text(chunk, array.basename) if chunk.dtype == object else chunk
     sink.receipts.write({_receipt([part.start for part in window]): b"1"})
+
+
+def _store_tasks(sink: _Sink, sources: list[da.Array]) -> Array:
+    """A ``Delayed`` for each chunk, which stores it for all the sources."""
+    index = tuple(range(sources[0].ndim))
+    arguments = [dask.delayed(sink, traverse=False), None]
+    for source in chunk_windows(sources[0].chunks), *sources:
+        arguments += [source, index]
+    stored = da.blockwise(
+        _store_chunk,
+        index,
+        *arguments,
+        name=f"write-{uuid.uuid4().hex}",
+        align_arrays=False,
+        meta=np.empty((0,) * len(index), object),
+    )
+    return stored.to_delayed()
 
 
 def _write_chunks(dataset: xr.Dataset, destination: Keys, receipts: Keys, zarr_format: int) -> None:
@@ -197,24 +229,13 @@ def _write_chunks(dataset: xr.Dataset, destination: Keys, receipts: Keys, zarr_f
     done = set(receipts.names())
     pending = {}
     for number, names in enumerate(groups.values()):
-        options: dict[str, Any] = {"mode": "r+", "zarr_format": zarr_format}
-        paths = (f"{destination.prefix}{name}" for name in names)
-        arrays = tuple(zarr.open_array(destination.store, path=path, **options) for path in paths)
+        arrays = tuple(destination.open_array(str(name), zarr_format) for name in names)
         sources = [dataset.variables[name].data for name in names]
-        sink = _Sink(arrays, receipts.below(str(number)))
-        index = tuple(range(sources[0].ndim))
-        tasks = da.blockwise(
-            _store_chunk,
-            index,
-            *(dask.delayed(sink, traverse=False), None, ArraySliceDep(sources[0].chunks), index),
-            *(item for source in sources for item in (source, index)),
-            name=f"write-{uuid.uuid4().hex}",
-            align_arrays=False,
-            meta=np.empty((0,) * len(index), object),
-        ).to_delayed()
-        starts = [np.cumsum((0, *lengths)) for lengths in sources[0].chunks]
+        tasks = _store_tasks(_Sink(arrays, receipts.below(str(number))), sources)
+        edges = [np.cumsum((0, *lengths)) for lengths in sources[0].chunks]
         for at in np.ndindex(tasks.shape):
-            key = f"{number}/{_receipt([s[k] for s, k in zip(starts, at, strict=True)])}"
+            starts = [along[k] for along, k in zip(edges, at, strict=True)]
+            key = f"{number}/{_receipt(starts)}"
             if key not in done:
                 pending[key] = tasks[at]
     compute(list(pending.values()), "write")

@@ -5,7 +5,9 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal, cast
 
+import zarr
 from zarr.abc.buffer import Buffer
 from zarr.abc.store import Store
 from zarr.buffer import default_buffer_prototype
@@ -13,8 +15,9 @@ from zarr.core.sync import sync  # Not public, but a store's sessions live on th
 from zarr.storage import LocalStore
 
 WORK_FOLDER = ".xsdm-unfinished"
-ROOT_KEYS = (".zattrs", ".zmetadata", ".zgroup", "zarr.json")
-"""In the order of writing. The last two are what makes a store open, in version 2 and in 3."""
+_OPENING_KEYS = (".zgroup", "zarr.json")  # What makes a store open, in version 2 and in 3.
+ROOT_KEYS = (".zattrs", ".zmetadata", *_OPENING_KEYS)
+"""In the order of writing."""
 _METADATA = ("zarr.json", ".zarray", ".zattrs")
 _CHUNK = re.compile(r"(c|\d+)([./]\d+)*")
 _PARTIAL = re.compile(r".*\.[0-9a-f]{32}\.partial")
@@ -58,11 +61,13 @@ class Keys:
     def write(self, contents: Mapping[str, bytes]) -> None:
         """One after the other, in the order given."""
         for key, data in contents.items():
-            sync(
-                self.store.set(
-                    self.prefix + key, default_buffer_prototype().buffer.from_bytes(data)
-                )
-            )
+            buffer = default_buffer_prototype().buffer.from_bytes(data)
+            sync(self.store.set(self.prefix + key, buffer))
+
+    def open_array(self, name: str, zarr_format: int) -> zarr.Array:
+        """An existing array, for writing."""
+        version = cast(Literal[2, 3], zarr_format)
+        return zarr.open_array(self.store, path=self.prefix + name, mode="r+", zarr_format=version)
 
     def _each(self, action: Callable[[str], Awaitable[None]], keys: Iterable[str]) -> None:
         async def run(batch: list[str]) -> None:
@@ -94,21 +99,28 @@ class Keys:
 
     @property
     def is_openable(self) -> bool:
-        return any(self.read(key) is not None for key in ROOT_KEYS[2:])
+        return any(self.read(key) is not None for key in _OPENING_KEYS)
 
-    def nodes(self) -> dict[str, bool]:
+    def _nodes(self) -> dict[str, bool]:
         """The children that Zarr would see, and whether each is an array."""
         found = {}
-        for name, _, rest in (key.partition("/") for key in self.names()):
+        for key in self.names():
+            name, _, rest = key.partition("/")
             if rest == "zarr.json":
                 found[name] = json.loads(self.read(f"{name}/{rest}") or "")["node_type"] == "array"
             elif rest in (".zarray", ".zgroup"):
                 found[name] = rest == ".zarray"
         return found
 
+    def arrays(self) -> list[str]:
+        return [name for name, is_array in self._nodes().items() if is_array]
+
+    def groups(self) -> set[str]:
+        return {name for name, is_array in self._nodes().items() if not is_array}
+
     def own_names(self) -> list[str]:
         """The keys that Zarr or xsdm wrote, without the files that a user keeps among them."""
-        arrays = {name for name, is_array in self.nodes().items() if is_array}
+        arrays = set(self.arrays())
 
         def is_own(key: str) -> bool:
             folder, _, rest = key.partition("/")
@@ -120,11 +132,12 @@ class Keys:
 
     def delete_arrays(self) -> None:
         """Only chunks and metadata; the latter last, so that a second try finds what is left."""
-        for name in (name for name, is_array in self.nodes().items() if is_array):
+        for name in self.arrays():
             array = self.below(name)
             keys = array.names()
             array.delete(filter(_is_chunk, keys))
             for key in reversed(_METADATA):
-                array.delete({key} & set(keys))
+                if key in keys:
+                    array.delete([key])
             if not array.names():
                 array.clear()
