@@ -1,5 +1,7 @@
 """Futures that are misnamed, gapped or in other units never pass for sound ones."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -246,3 +248,9 @@ def test_other_units_in_another_region_are_refused(present, fitted, scale):
     ):
         with pytest.raises(ValueError, match="'bio_1'.* in other units"):
             action()
+
+
+def test_open_scenarios_takes_every_keyword_of_open_predictors():
+    ours = inspect.signature(xsdm.open_scenarios).parameters
+    _source, *keywords = inspect.signature(xsdm.open_predictors).parameters.values()
+    assert [ours.get(keyword.name) for keyword in keywords] == keywords

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -22,9 +22,11 @@ class CannotFitError(ValueError):
 
 def warn(message: str) -> None:
     """Warn at the user's own line of code."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     # On a cluster's worker, distributed also passes the warning on to the client.
     sys.modules.get("distributed", warnings).warn(message, SDMWarning, stacklevel=level)
 
@@ -49,12 +51,13 @@ def with_context(context: str, error: BaseException) -> Exception:
     return refusal(context, python=str(error), command_line=command_line_text(error))
 
 
-def listing(items: Iterable[Any], most: int = 20) -> str:
+def listing(items: Iterable[object], most: int = 20) -> str:
     names = [repr(str(item)) for item in items]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
-def check_choice(what: str, value: Any, choices: Collection[Any]) -> None:
+def check_choice(what: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not among the choices, naming the nearest one."""
     if value in list(choices):
         return
@@ -69,7 +72,7 @@ def check_positive(name: str, value: float | None) -> None:
         raise ValueError(f"{name} must be a positive number, got {value!r}.")
 
 
-def require(module: str, extra: str) -> Any:
+def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to get it."""
     try:
         return importlib.import_module(module)

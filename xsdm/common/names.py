@@ -67,8 +67,14 @@ def match_names(
         if spelling is None or (spelling != name and uses[spelling] > 1)
     ]
     if missing:
-        raise ValueError(
-            f"Missing predictor {listing(missing)} in {where}, which has {listing(available)}. "
-            "Predictors match by name: add it, or rename the one that holds it."
-        )
+        raise missing_predictors(missing, available, where)
     return list(found.values())
+
+
+def missing_predictors(
+    missing: Iterable[Hashable], available: Iterable[Hashable], where: str
+) -> ValueError:
+    return ValueError(
+        f"Missing predictor {listing(missing)} in {where}, which has {listing(available)}. "
+        "Predictors match by name: add it, or rename the one that holds it."
+    )

@@ -3,29 +3,29 @@
 import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from xsdm.arrays import Array
 from xsdm.common.messages import listing
-from xsdm.common.names import match_names
+from xsdm.common.names import match_names, missing_predictors
 
 UNSEEN_LABEL = -1
+Values: TypeAlias = Array | pd.Series
 
 
 def as_names(names: str | Iterable[Any] | None) -> tuple[Any, ...]:
     """Take a lone name as a list of one."""
-    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+    if names is None:
+        return ()
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
-def check_present(needed: Iterable[Any], available: Collection[Any], where: str) -> None:
+def check_present(needed: Iterable[Hashable], available: Collection[Hashable], where: str) -> None:
     if missing := [name for name in needed if name not in available]:
-        raise ValueError(
-            f"Missing predictor {listing(missing)} in {where}, which has {listing(available)}. "
-            "Predictors match by name: add it, or rename the one that holds it."
-        )
+        raise missing_predictors(missing, available, where)
 
 
 def class_labels(attrs: Mapping[Hashable, object]) -> dict[float, str]:
@@ -37,18 +37,17 @@ def class_labels(attrs: Mapping[Hashable, object]) -> dict[float, str]:
     return {float(value): text for value, text in zip(values, meanings, strict=True)}
 
 
-def is_text(values: Any) -> bool:
+def is_text(values: Values) -> bool:
     return np.asarray(values[:0]).dtype.kind in "OUST"
 
 
-def _numbers_or_text(values: Any) -> Array:
+def _numbers_or_text(values: Values) -> Array:
     """A plain array, whatever pandas' nullable, categorical or object type held it."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
         return np.asarray(values)
     flat = pd.Series(np.asarray(values, object).ravel(), dtype=object)
-    if pd.api.types.infer_dtype(flat) in ("string", "mixed", "mixed-integer") and any(
-        isinstance(value, str) for value in flat.unique()
-    ):
+    may_be_text = pd.api.types.infer_dtype(flat) in ("string", "mixed", "mixed-integer")
+    if may_be_text and any(isinstance(value, str) for value in flat.unique()):
         return flat.to_numpy().reshape(values.shape)
     return flat.to_numpy(float, na_value=np.nan).reshape(values.shape)
 
@@ -92,19 +91,19 @@ class Schema:
     """For predictors held as text: the labels that codes 0, 1, … stand for."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame, categorical: Iterable[Any] = ()) -> "Schema":
+    def of(cls, table: pd.DataFrame, categorical: Iterable[Hashable] = ()) -> "Schema":
         """Columns of text or of pandas' category type are categorical without being named."""
         declared = as_names(categorical)
         check_present(declared, table.columns, "the predictors")
         if table.columns.has_duplicates:
             raise ValueError(f"Predictor names repeat: {listing(table.columns)}.")
-        found, labels = [], {}
+        found = []
+        labels = {}
         for name, column in table.items():
             named = name in declared or isinstance(column.dtype, pd.CategoricalDtype)
             if is_text(values := _numbers_or_text(column)):
-                labels[name] = sorted(
-                    {str(text) for text in pd.unique(values[pd.notna(values)])} - {""}
-                )
+                texts = {str(text) for text in pd.unique(values[pd.notna(values)])}
+                labels[name] = sorted(texts - {""})
                 check_spellings(name, labels[name])
                 if not named:
                     _check_looks_categorical(name, labels[name], len(column))
@@ -112,21 +111,20 @@ class Schema:
                 found.append(name)
         return cls(tuple(table.columns), tuple(found), labels)
 
-    def with_categorical(self, more: Iterable[Any]) -> "Schema":
+    def with_categorical(self, more: Iterable[Hashable]) -> "Schema":
         """Also treat these names or positions as classes."""
         named = [
             n if n in self.names or isinstance(n, str) else self.names[n] for n in as_names(more)
         ]
         check_present(named, self.names, "the predictors")
-        return replace(
-            self, categorical=tuple(n for n in self.names if n in (*self.categorical, *named))
-        )
+        classes = {*self.categorical, *named}
+        return replace(self, categorical=tuple(name for name in self.names if name in classes))
 
     @property
     def is_categorical(self) -> Array:
         return np.array([name in self.categorical for name in self.names], bool)
 
-    def encode(self, name: Any, values: Any) -> Array:
+    def encode(self, name: Hashable, values: Values) -> Array:
         array = _numbers_or_text(values)
         if name in self.labels:
             if is_text(array) or np.isnan(array).all():
@@ -141,7 +139,7 @@ class Schema:
             )
         return array
 
-    def columns(self, table: Any) -> list[Array]:
+    def columns(self, table: pd.DataFrame) -> list[Array]:
         if not isinstance(table, pd.DataFrame):
             raise TypeError(
                 f"Predictors match by name, so pass a DataFrame with {listing(self.names)}, "
@@ -155,7 +153,7 @@ class Schema:
         """float64, a row per site, with each column contiguous."""
         return np.array(self.columns(table), np.float64).T
 
-    def decode(self, name: Any, codes: Array) -> Array:
+    def decode(self, name: Hashable, codes: Array) -> Array:
         if name not in self.labels:
             return codes
         known = np.array([*self.labels[name], None], object)
@@ -165,7 +163,7 @@ class Schema:
         return pd.DataFrame({n: self.decode(n, matrix[:, k]) for k, n in enumerate(self.names)})
 
 
-def _check_looks_categorical(name: Any, labels: list[str], rows: int) -> None:
+def _check_looks_categorical(name: Hashable, labels: list[str], rows: int) -> None:
     is_number = pd.to_numeric(pd.Series(labels).str.replace(",", "."), errors="coerce").notna()
     if is_number.mean() > 0.5:
         examples = np.array(labels)[np.argsort(is_number.to_numpy(), kind="stable")][:3]

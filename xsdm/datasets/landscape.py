@@ -1,21 +1,27 @@
 """A seeded landscape of any size, generated chunk by chunk."""
 
+from __future__ import annotations
+
+from collections.abc import Hashable
 from functools import partial
-from typing import Any
+from typing import cast
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
+from xsdm.common.labelled import Predictors
 from xsdm.common.messages import check_positive
 from xsdm.common.seeds import RandomState, as_seed, derive
 from xsdm.grid.blockwise import map_blocks, wrap_all
-from xsdm.grid.grid import WGS84, Axis, Grid, crs_text
+from xsdm.grid.crs import WGS84, CRSLike, crs_text
+from xsdm.grid.grid import Axis, Grid
 from xsdm.grid.lottery import uniform_field
 from xsdm.grid.stack import Block, Stack
 
-_LAYERS: dict[Any, dict[str, Any]] = {
+_LAYERS: dict[Hashable, dict[str, object]] = {
     "elevation": {"units": "m"},
     "temperature": {"units": "°C"},
     "winter_cold": {"units": "°C"},
@@ -25,16 +31,17 @@ _LAYERS: dict[Any, dict[str, Any]] = {
 }
 
 
+@described()
 def virtual_landscape(
     shape: tuple[int, int] = (400, 500),
     *,
     bounds: tuple[float, float, float, float] = (10, 42, 20, 50),
-    crs: Any = WGS84,
+    crs: CRSLike = WGS84,
     extra: int = 0,
     sea: float = 0.2,
     chunks: int = 1024,
     random_state: RandomState = 0,
-) -> xr.Dataset:
+) -> Predictors:
     """Lazy predictors: smooth, correlated climate on rough terrain, with a coast and soil classes.
 
     Parameters
@@ -43,30 +50,47 @@ def virtual_landscape(
         Rows and columns. The same seed gives the same country in more or less detail.
     bounds
         West, south, east and north, in the units of ``crs``.
+    crs
+        The coordinate reference system; by default longitude and latitude.
     extra
         How many further climate layers to add, named ``climate1``, ``climate2``, ….
     sea
         Roughly the share of cells that are missing.
+    chunks
+        Cells along each side of the pieces that are generated at a time.
+
+    Returns
+    -------
+    xarray.Dataset
+        The layers, of which ``soil`` is categorical.
+
+    Examples
+    --------
+    >>> list(xsdm.datasets.virtual_landscape())
+    ['elevation', 'temperature', 'winter_cold', 'rainfall', 'summer_rain', 'soil']
     """
     for size in shape:
         check_positive("shape", size)
     west, south, east, north = bounds
-    width, height = (east - west) / shape[1], (north - south) / shape[0]
-    x, y = (
-        Axis("x", west + width / 2, width, shape[1]),
-        Axis("y", north - height / 2, -height, shape[0]),
-    )
+    width = (east - west) / shape[1]
+    height = (north - south) / shape[0]
+    x = Axis("x", west + width / 2, width, shape[1])
+    y = Axis("y", north - height / 2, -height, shape[0])
     grid = Grid(x, y, crs_text(crs))
     blank = da.zeros(shape, dtype=bool, chunks=chunks)
     stack = Stack.of(xr.DataArray(blank, grid.coordinates(), grid.dims))
-    layers: dict[Any, dict[str, Any]] = _LAYERS | {f"climate{k + 1}": {} for k in range(extra)}
+    layers = dict(_LAYERS)
+    for k in range(extra):
+        layers[f"climate{k + 1}"] = {}
     job = partial(_generate, as_seed(random_state), sea)
-    return wrap_all(stack, map_blocks(stack, job, "landscape", outputs=len(layers)), layers)
+    values = map_blocks(stack, job, "landscape", outputs=len(layers))
+    return cast(Predictors, wrap_all(stack, values, layers))
 
 
 def _fractions(block: Block) -> tuple[Array, Array]:
     height, width = block.grid.shape
-    rows, columns = np.arange(height)[block.rows], np.arange(width)[block.columns]
+    rows = np.arange(height)[block.rows]
+    columns = np.arange(width)[block.columns]
     return (rows + 0.5) / height, (columns + 0.5) / width
 
 
@@ -81,9 +105,8 @@ def noise(block: Block, seed: int, octaves: int = 3, roughness: float = 0.45) ->
             part, whole = np.modf(positions[axis])
             before = whole.astype(np.intp) - nodes[axis][0]
             ease = np.expand_dims(part * part * (3 - 2 * part), 1 - axis).astype(np.float32)
-            values = (
-                values.take(before, axis) + np.diff(values, axis=axis).take(before, axis) * ease
-            )
+            rise = np.diff(values, axis=axis).take(before, axis)
+            values = values.take(before, axis) + rise * ease
         total += np.float32(roughness**octave) * values
     return total
 
@@ -99,8 +122,10 @@ def _generate(seed: int, sea: float, block: Block, out: Array) -> None:
     temperature = 8 + 9 * south[:, None] - 0.0062 * elevation + 1.5 * field("warmth")
     wetness = field("wetness")
     rainfall = 850 + 300 * wetness + 0.3 * elevation - 250 * east
-    out[0], out[1], out[3] = elevation, temperature, rainfall
+    out[0] = elevation
+    out[1] = temperature
     out[2] = temperature - 9 - 6 * east + 2 * field("winter")
+    out[3] = rainfall
     out[4] = rainfall * (0.3 - 0.15 * south[:, None] + 0.06 * field("summer"))
     out[5] = np.digitize(field("soil", 5, 0.7), [-0.5, -0.15, 0.15, 0.5]) + 1
     for k in range(len(_LAYERS), len(out)):

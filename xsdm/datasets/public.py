@@ -1,10 +1,12 @@
 """Public example data, downloaded on first use."""
 
+from __future__ import annotations
+
 from importlib.resources import files
 
 import geopandas as gpd
-import xarray as xr
 
+from xsdm.common.labelled import Predictors
 from xsdm.common.messages import require
 from xsdm.io.locations import PathLike
 from xsdm.io.occurrences import read_occurrences
@@ -18,7 +20,7 @@ _DISMO = (
 
 def bradypus(
     *, cache: PathLike | None = None, base_url: str = _DISMO
-) -> tuple[xr.Dataset, gpd.GeoDataFrame]:
+) -> tuple[Predictors, gpd.GeoDataFrame]:
     """Nine predictors for the Americas, and 116 records of the brown-throated sloth.
 
     The files come from the R package dismo (GPL 3 or later; Hijmans, Phillips, Leathwick and
@@ -32,6 +34,11 @@ def bradypus(
         The folder for the files. By default, the user's cache folder.
     base_url
         A mirror that holds the same files.
+
+    Returns
+    -------
+    env, records
+        The predictors, of which ``biome`` is categorical, and the records as points.
     """
     pooch = require("pooch", "datasets")
     store = pooch.create(cache or pooch.os_cache("xsdm") / "bradypus", base_url)

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyproj
+import rasterio.crs
 import xarray as xr
 
 from xsdm.arrays import Array
 from xsdm.common.messages import refusal
 
 WGS84 = "EPSG:4326"
-Attributes = Mapping[Hashable, Any]
+Attributes: TypeAlias = Mapping[Hashable, Any]
+CRSLike: TypeAlias = str | int | pyproj.CRS | rasterio.crs.CRS
+"""Such as ``"EPSG:4326"``, ``4326`` or well-known text."""
 
 _WKT_KEYS = ("crs_wkt", "spatial_ref")
 _OTHER_KEYS = (
@@ -53,7 +56,7 @@ def parse_crs(text: str) -> pyproj.CRS:
         raise ValueError(f"{text!r} is not a CRS. Give one such as 'EPSG:4326'.") from error
 
 
-def crs_text(crs: Any) -> str:
+def crs_text(crs: object) -> str:
     """A hashable, picklable form of anything that names a CRS."""
     return parse_crs(crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs)).to_wkt()
 
@@ -179,9 +182,11 @@ def _any_crs(places: Iterable[Attributes]) -> str | None:
     return None
 
 
-def _modern(crs: Any) -> Any:
+def _modern(crs: object) -> object:
     """R still writes ``+init=epsg:4326``, which pyproj warns of."""
-    code = re.match(r"\s*\+init=(epsg:\d+)", crs, re.IGNORECASE) if isinstance(crs, str) else None
+    if not isinstance(crs, str):
+        return crs
+    code = re.match(r"\s*\+init=(epsg:\d+)", crs, re.IGNORECASE)
     if not code:
         return crs
     return code[1] if "+units=km" not in crs else _with_unit(crs_text(code[1]), 1000.0)

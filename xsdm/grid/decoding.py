@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xsdm.arrays import Array
 from xsdm.common.schema import is_text
@@ -75,7 +76,7 @@ class Decoder:
             return stored
         values = as_floats(stored)
         with np.errstate(over="ignore"):
-            tests: list[tuple[np.ufunc, Any]] = [
+            tests: list[tuple[np.ufunc, np.generic]] = [
                 (np.equal, values.dtype.type(nodata)) for nodata in self.nodata
             ]
             if self.valid != UNBOUNDED:
@@ -132,7 +133,7 @@ class Packing:
             return self.stored
         return np.result_type(self.stored, np.float32, self.scale, self.offset)
 
-    def numbers(self, attribute: Any) -> list[float]:
+    def numbers(self, attribute: ArrayLike | None) -> list[float]:
         """An attribute's numbers. It may give those of an unsigned variable as signed."""
         try:
             numbers = np.ravel([] if attribute is None else attribute).astype(float)
@@ -185,7 +186,7 @@ class Packing:
         return packed if fits or (ends != np.round(ends)).any() else ends
 
 
-def _factor(attribute: Any) -> np.floating:
+def _factor(attribute: ArrayLike) -> np.floating:
     number = np.ravel(attribute)[0]
     return number if isinstance(number, np.floating) else np.float64(number)
 

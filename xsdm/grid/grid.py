@@ -1,9 +1,11 @@
 """``Grid``: the geometry of a raster, derived from its coordinates."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -21,10 +23,12 @@ from xsdm.grid.crs import (
 )
 from xsdm.grid.crs import crs_text as crs_text
 
-Raster = xr.Dataset | xr.DataArray
+Raster: TypeAlias = xr.Dataset | xr.DataArray
 
 _SAME_PLACE = 0.02  # Of a cell. Coordinates stored as float32 are off by less.
 _ON_EDGE = 1e-7  # Of a cell. Rounding must not move a point that lies on an edge.
+_X_STEP = 1  # Its place in GDAL's GeoTransform.
+_Y_STEP = 5
 _AXIS_NAMES = {
     "X": {"x", "lon", "longitude", "long", "easting", "rlon"},
     "Y": {"y", "lat", "latitude", "northing", "rlat"},
@@ -52,9 +56,10 @@ class Axis:
     def span(self) -> float:
         return abs(self.step) * self.size
 
-    def centres(self, index: Any = slice(None)) -> Array:
-        positions = np.arange(*index.indices(self.size)) if isinstance(index, slice) else index
-        return self.first + self.step * positions
+    def centres(self, index: Array | slice = slice(None)) -> Array:
+        if isinstance(index, slice):
+            index = np.arange(*index.indices(self.size))
+        return self.first + self.step * index
 
     def count_cells(self, distance: Array, *, reverse: bool) -> Array:
         """The cell at a distance from one end, or -1. The far boundary is inside."""
@@ -63,30 +68,42 @@ class Axis:
         index = np.minimum(np.where(inside, cells + _ON_EDGE, 0).astype(np.intp), self.size - 1)
         return np.where(inside, self.size - 1 - index if reverse else index, -1)
 
-    def covers_same_cells(self, other: "Axis") -> bool:
-        drift = abs(self.low - other.low), abs(self.low + self.span - other.low - other.span)
-        return self.size == other.size and max(drift) < _SAME_PLACE * abs(self.step)
+    def covers_same_cells(self, other: Axis) -> bool:
+        low_drift = abs(self.low - other.low)
+        high_drift = abs(self.low + self.span - other.low - other.span)
+        return self.size == other.size and max(low_drift, high_drift) < _SAME_PLACE * abs(self.step)
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The one place that knows dimension names, axis order and longitude wrapping."""
+    """The one place that knows dimension names, axis order and longitude wrapping.
+
+    ``Grid.of(raster)`` gives that of a Dataset or a DataArray.
+
+    Attributes
+    ----------
+    x, y
+        Each axis: its dimension's name, first cell centre, step and number of cells.
+    crs
+        Well-known text, or None if the raster has no CRS.
+    """
 
     x: Axis
     y: Axis
     crs: str | None
-    """Well-known text, or None if the raster has no CRS."""
 
     @classmethod
-    def of(cls, raster: Raster) -> "Grid":
-        x_dim, y_dim = _find_dim(raster, "X"), _find_dim(raster, "Y")
+    def of(cls, raster: Raster) -> Grid:
+        x_dim = _find_dim(raster, "X")
+        y_dim = _find_dim(raster, "Y")
         mapping = grid_mapping(raster)
         crs = read_crs(raster, mapping, x_dim, y_dim)
-        stored = str(mapping.get("GeoTransform", "")).split()
-        x, y = (np.asarray(raster[dim].variable, float) for dim in (x_dim, y_dim))
+        stored = dict(enumerate(str(mapping.get("GeoTransform", "")).split()))
+        x = np.asarray(raster[x_dim].variable, float)
+        y = np.asarray(raster[y_dim].variable, float)
         if crs and is_in_degrees(crs) and np.abs(np.diff(x)).max(initial=0) > 180:
             x = np.unwrap(x, period=360)
-        return cls(_axis(x_dim, x, stored[1:2]), _axis(y_dim, y, stored[5:6]), crs)
+        return cls(_axis(x_dim, x, stored.get(_X_STEP)), _axis(y_dim, y, stored.get(_Y_STEP)), crs)
 
     @property
     def dims(self) -> tuple[Hashable, Hashable]:
@@ -113,7 +130,8 @@ class Grid:
     @property
     def geotransform(self) -> tuple[float, ...]:
         """In GDAL's order."""
-        x, y = self.x, self.y
+        x = self.x
+        y = self.y
         return x.first - x.step / 2, x.step, 0.0, y.first - y.step / 2, 0.0, y.step
 
     def __str__(self) -> str:
@@ -152,23 +170,25 @@ class Grid:
         outside = (row < 0) | (column < 0)
         return np.where(outside, -1, row), np.where(outside, -1, column)
 
-    def cell_names(self, rows: Any, columns: Any) -> tuple[Array, Array]:
+    def cell_names(self, rows: Array | slice, columns: Array | slice) -> tuple[Array, Array]:
         """Numbers for rows and columns that survive flipping, cropping and longitude shifts."""
         x = self.x.centres(columns)
         x = (x + 180) % 360 if self.is_geographic else x
         # Centres tend to lie at simple fractions of a step, so round well away from those.
         y_names = np.floor(self.y.centres(rows) / abs(self.y.step) + 0.2137)
-        return y_names.astype(np.int64), np.floor(x / abs(self.x.step) + 0.2137).astype(np.int64)
+        x_names = np.floor(x / abs(self.x.step) + 0.2137)
+        return y_names.astype(np.int64), x_names.astype(np.int64)
 
-    def matches(self, other: "Grid") -> bool:
+    def matches(self, other: Grid) -> bool:
         """Whether both hold the same cells, in whatever order."""
         if not (self.x.covers_same_cells(other.x) and self.y.covers_same_cells(other.y)):
             return False
         if self.crs is None or other.crs is None:
             return True
         # One CRS has many spellings, so ask where each puts the same cells.
-        x, y = self.x.centres(), np.resize(self.y.centres(), self.x.size)
-        x, y = (values[:: len(values) // 4 + 1] for values in (x, y))
+        stride = self.x.size // 4 + 1
+        x = self.x.centres()[::stride]
+        y = np.resize(self.y.centres(), self.x.size)[::stride]
         moved_x, moved_y = reproject(x, y, self.crs, other.crs)
         shift = (moved_x - x + 180) % 360 - 180 if self._is_in_degrees else moved_x - x
         moved = np.maximum(np.abs(shift / self.x.step), np.abs((moved_y - y) / self.y.step))
@@ -187,10 +207,13 @@ class Grid:
                 python="Bring them to one grid with xsdm.open_predictors(..., like=...).",
                 command_line="Bring them to one grid with --like FILE.",
             )
-        pairs = (self.x, other.x), (self.y, other.y)
-        flips = {b.dim: slice(None, None, -1) for a, b in pairs if a.step * b.step < 0}
-        variable = layer.variable.isel(flips) if flips else layer.variable
-        dims = [{b.dim: a.dim for a, b in pairs}.get(dim, dim) for dim in variable.dims]
+        variable = layer.variable
+        renamed = {}
+        for ours, theirs in (self.x, other.x), (self.y, other.y):
+            renamed[theirs.dim] = ours.dim
+            if ours.step * theirs.step < 0:
+                variable = variable.isel({theirs.dim: slice(None, None, -1)})
+        dims = [renamed.get(dim, dim) for dim in variable.dims]
         return xr.Variable(dims, variable.data, variable.attrs)
 
     def coordinates(self, like: Raster | None = None) -> dict[Hashable, xr.Variable]:
@@ -235,14 +258,14 @@ def _find_dim(raster: Raster, letter: str) -> Hashable:
     )
 
 
-def _axis(dim: Hashable, centres: Array, stored_step: list[str]) -> Axis:
-    if len(centres) == 0 or (len(centres) == 1 and not stored_step):
+def _axis(dim: Hashable, centres: Array, stored_step: str | None) -> Axis:
+    if len(centres) == 1 and stored_step:
+        return Axis(dim, float(centres[0]), float(stored_step), 1)
+    if len(centres) < 2:
         raise ValueError(
             f"The raster has {len(centres)} cells along {dim!r}, so its cell size is unknown. "
             "If you sliced it, mind that y usually runs from north to south."
         )
-    if len(centres) == 1:
-        return Axis(dim, float(centres[0]), float(stored_step[0]), 1)
     step = (centres[-1] - centres[0]) / (len(centres) - 1)
     axis = Axis(dim, float(centres[0]), float(step), len(centres))
     if not np.abs(axis.centres() - centres).max() < _SAME_PLACE * abs(step):

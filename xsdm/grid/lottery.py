@@ -7,7 +7,7 @@ divided by its weight; the earliest cells win (Efraimidis and Spirakis 2006).
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -21,7 +21,7 @@ from xsdm.scorers.jit import inline, kernel
 
 
 @inline
-def _mix(word: Any) -> Any:
+def _mix(word: np.uint64) -> np.uint64:
     """The finaliser of SplitMix64."""
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -43,7 +43,8 @@ def uniform_field(seed: int, row_names: Array, column_names: Array) -> Array:
 def draw(block: Block, weights: Array, size: int, seed: int) -> Picked:
     """The block's best ``size`` cells: their times, rows, columns, then each layer's values."""
     eligible = int(np.count_nonzero(weights))
-    winners, times = np.empty(0, np.intp), np.empty(0)
+    winners = np.empty(0, np.intp)
+    times = np.empty(0)
     if eligible:
         chance = uniform_field(seed, *block.grid.cell_names(block.rows, block.columns))
         deadline = (1.2 * size + 50) / weights.sum() if eligible > 4 * size else np.inf
@@ -94,16 +95,12 @@ class Lottery:
 
     def __call__(self, block: Block) -> list[Picked]:
         weights = self._weights(block)
-        is_empty = not weights.any()
-        return [
-            draw(
-                block,
-                weights if region is None or is_empty else weights * region(block),
-                self.size,
-                seed,
-            )
-            for seed, region in self.tickets
-        ]
+        has_cells = weights.any()
+        drawn = []
+        for seed, region in self.tickets:
+            own = weights * region(block) if region is not None and has_cells else weights
+            drawn.append(draw(block, own, self.size, seed))
+        return drawn
 
     def _weights(self, block: Block) -> Array:
         allowed = block.valid()
@@ -132,7 +129,11 @@ class Lottery:
         """The cells of each draw, with the values of the layers other than mask and bias."""
         if not len(drawn[0][0]):
             raise empty_area(has_mask=self.has_mask or self.has_bias)
-        names = stack.names[: len(stack.names) - sum([self.has_mask, self.has_bias])]
+        names = list(stack.names)
+        if self.has_bias:
+            names.pop()
+        if self.has_mask:
+            names.pop()
         return [
             Cells(rows, columns, dict(zip(names, values, strict=False)))
             for _, rows, columns, *values in drawn
@@ -149,10 +150,14 @@ def draw_cells(
     exclude: tuple[Array, Array] | None = None,
 ) -> list[Cells]:
     """For each seed, up to ``size`` valid cells in proportion to area times bias; in one pass."""
-    for what, layer in ("mask", mask), ("bias", bias):
-        stack = stack if layer is None else stack.with_layer(what, layer)
+    if mask is not None:
+        stack = stack.with_layer("mask", mask)
+    if bias is not None:
+        stack = stack.with_layer("bias", bias)
     tickets = tuple((seed, None) for seed in seeds)
-    lottery = Lottery(size, tickets, mask is not None, bias is not None, exclude)
+    lottery = Lottery(
+        size, tickets, has_mask=mask is not None, has_bias=bias is not None, exclude=exclude
+    )
     drawn = reduce_blocks(stack.flat("Drawing cells"), lottery, lottery.merge, "draw")
     return lottery.winners(stack, drawn)
 

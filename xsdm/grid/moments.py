@@ -40,7 +40,8 @@ class Moments:
         """Chan, Golub and LeVeque's pairwise update."""
         if not (self.count and other.count):
             return self if self.count else other
-        count, gap = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        gap = other.mean - self.mean
         between = np.outer(gap, gap) * (self.count * other.count / count)
         mean = self.mean + gap * (other.count / count)
         return Moments(count, mean, self.products + other.products + between)

@@ -18,8 +18,9 @@ import shapely
 from xsdm.arrays import Array
 from xsdm.common.messages import listing, refusal
 from xsdm.grid.coordinate_names import coordinate_columns, in_hemisphere
+from xsdm.grid.crs import WGS84, crs_text, parse_crs, reproject
 from xsdm.grid.geodesy import cartesian
-from xsdm.grid.grid import WGS84, Grid, crs_text, parse_crs, reproject
+from xsdm.grid.grid import Grid
 
 _Name = TypeVar("_Name", bound=Hashable)
 
@@ -207,10 +208,10 @@ def locate(grid: Grid, points: Points, *, none_is_fine: bool = False) -> tuple[A
         raise ValueError("There are no points with coordinates.")
     x = given.x[located]
     y = given.y[located]
+    hint = swap_hint(grid, given) or "Check that their CRS is right."
     raise ValueError(
         f"No point lies on the grid ({grid}): the points span x {x.min():.6g} to {x.max():.6g}, "
-        f"y {y.min():.6g} to {y.max():.6g}. "
-        + (swap_hint(grid, given) or "Check that their CRS is right.")
+        f"y {y.min():.6g} to {y.max():.6g}. {hint}"
     )
 
 
@@ -248,7 +249,6 @@ def move_to_cells(
     places.x[which] = centres.x
     places.y[which] = centres.y
     moved = points.copy()
-    moved[points.geometry.name] = make_points(
-        pd.DataFrame(), places.x, places.y, places.crs
-    ).geometry.array
+    geometry = make_points(pd.DataFrame(), places.x, places.y, places.crs).geometry
+    moved[points.geometry.name] = geometry.array
     return moved

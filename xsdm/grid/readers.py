@@ -5,7 +5,7 @@ straight from readers can instead be read by one task per chunk.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -14,6 +14,8 @@ from xsdm.arrays import Array
 
 if TYPE_CHECKING:
     from xsdm.io.locations import Location
+
+Key: TypeAlias = tuple[int | slice, ...]
 
 
 class Reader(Protocol):
@@ -36,10 +38,10 @@ class Reader(Protocol):
     def sources_are_complete(self) -> bool:
         """False if anything else may be read."""
 
-    def __getitem__(self, key: tuple[Any, ...]) -> Array: ...
+    def __getitem__(self, key: Key) -> Array: ...
 
 
-def lazy_array(reader: Reader, chunks: Any, name: str) -> da.Array:
+def lazy_array(reader: Reader, chunks: tuple[int | tuple[int, ...], ...], name: str) -> da.Array:
     """The reader as a dask array, marked so that ``reader_of`` finds it again."""
     meta = np.empty((0,) * reader.ndim, reader.dtype)
     array = da.from_array(reader, chunks, name=name, meta=meta, fancy=False, inline_array=True)
@@ -48,10 +50,11 @@ def lazy_array(reader: Reader, chunks: Any, name: str) -> da.Array:
     return array
 
 
-def reader_of(array: Any) -> Any:
+def reader_of(array: object) -> Reader | None:
     """None unless the array is just as ``lazy_array`` made it."""
-    layers = getattr(getattr(array, "dask", None), "layers", {})
-    return getattr(layers.get(getattr(array, "name", None)), "xsdm_reader", None)
+    if not isinstance(array, da.Array):
+        return None
+    return getattr(array.dask.layers.get(array.name), "xsdm_reader", None)
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class StackedReader:
         return len(self.shape)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype[Any]:
         return np.result_type(*(reader.dtype for reader in self.readers))
 
     @property
@@ -81,9 +84,11 @@ class StackedReader:
     def sources_are_complete(self) -> bool:
         return all(reader.sources_are_complete for reader in self.readers)
 
-    def __getitem__(self, key: tuple[Any, ...]) -> Array:
-        chosen = np.arange(len(self.readers)).reshape(self.leading)[key[: len(self.leading)]]
-        parts = [np.asarray(self.readers[k][key[len(self.leading) :]]) for k in np.ravel(chosen)]
+    def __getitem__(self, key: Key) -> Array:
+        outer = key[: len(self.leading)]
+        inner = key[len(self.leading) :]
+        chosen = np.arange(len(self.readers)).reshape(self.leading)[outer]
+        parts = [np.asarray(self.readers[k][inner]) for k in np.ravel(chosen)]
         if not parts:
             return np.broadcast_to(np.zeros((), self.dtype), self.shape)[key]
         return np.stack(parts, dtype=self.dtype).reshape(*np.shape(chosen), *parts[0].shape)

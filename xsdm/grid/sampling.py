@@ -1,8 +1,9 @@
 """The values of layers at points."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -12,7 +13,7 @@ from xsdm.arrays import Array
 from xsdm.common.schema import is_text
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.grid import Grid, Raster
-from xsdm.grid.points import as_points, locate
+from xsdm.grid.points import Points, as_points, locate
 from xsdm.grid.stack import Block, Stack
 
 Picked = list[Array]
@@ -35,7 +36,7 @@ class Picker:
     count: int
 
     @classmethod
-    def of(cls, grid: Grid, rows: Array, columns: Array) -> "Picker":
+    def of(cls, grid: Grid, rows: Array, columns: Array) -> Picker:
         inside = np.flatnonzero(rows >= 0)
         inside = inside[np.argsort(rows[inside] * grid.x.size + columns[inside])]
         return cls(rows[inside], columns[inside], inside, len(rows))
@@ -70,11 +71,13 @@ def values_at(stack: Stack, rows: Array, columns: Array) -> dict[Hashable, Array
     return picker.values(stack.names, picked)
 
 
-def sample(raster: Raster, points: Any) -> gpd.GeoDataFrame:
+def sample(raster: Raster, points: Points) -> gpd.GeoDataFrame:
     """Read the predictors at points.
 
     Parameters
     ----------
+    raster
+        The predictors, or a map.
     points
         A GeoDataFrame in any CRS, or a table with lon/lat or x/y columns.
 
@@ -84,6 +87,13 @@ def sample(raster: Raster, points: Any) -> gpd.GeoDataFrame:
         The same rows in the same order, plus a column per layer; NaN off the grid. A point on
         a cell's edge takes the cell to its east or south. A column that has a layer's name is
         replaced.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> records = xsdm.datasets.virtual_species(env).presences(50, random_state=0)
+    >>> list(env[["temperature", "rainfall"]].sdm.sample(records))
+    ['species', 'geometry', 'temperature', 'rainfall']
     """
     if isinstance(raster, xr.DataArray) and raster.name is None:
         raster = raster.rename("value")

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -115,8 +114,10 @@ class Stack:
     def _with(self, name: Hashable, variable: xr.Variable) -> "Stack":
         if variable.sizes.get("band") == 1:  # As rioxarray opens every file.
             variable = variable.isel(band=0)
-        order = [dim for dim in (*self.extra, *variable.dims) if dim in variable.dims]
-        order = [*dict.fromkeys(dim for dim in order if dim not in self.grid.dims), *self.grid.dims]
+        own = [dim for dim in variable.dims if dim not in self.grid.dims]
+        shared = [dim for dim in self.extra if dim in own]
+        new = [dim for dim in own if dim not in shared]
+        order = [*shared, *new, *self.grid.dims]
         if list(variable.dims) != order:
             variable = variable.transpose(*order)
         return replace(self, names=(*self.names, name), variables=(*self.variables, variable))
@@ -173,16 +174,17 @@ class Stack:
             own = tuple(chunks[dim] for dim in variable.dims)
             if variable.chunks is None:
                 # Hashing the values gives a lasting name, which only a lazy result needs.
-                arrays.append(
-                    da.from_array(variable.values, own, name=None if self.is_lazy else False)
-                )
+                name = None if self.is_lazy else False
+                arrays.append(da.from_array(variable.values, own, name=name))
+            elif variable.chunks == own:
+                arrays.append(variable.data)
             else:
-                arrays.append(
-                    variable.data if variable.chunks == own else variable.data.rechunk(own)
-                )
+                arrays.append(variable.data.rechunk(own))
         return arrays
 
-    def wrap(self, data: Any, name: Hashable, *leading: Hashable, **attrs: Any) -> xr.DataArray:
+    def wrap(
+        self, data: Array | da.Array, name: Hashable, *leading: Hashable, **attrs: object
+    ) -> xr.DataArray:
         """A result on this grid. It inherits no attribute or encoding, which could corrupt it."""
         kept = {
             key: xr.Variable(coordinate.dims, coordinate.values, coordinate.attrs)

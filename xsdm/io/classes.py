@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import rasterio.shutil
+from numpy.typing import ArrayLike
 from rasterio.io import DatasetReader, MemoryFile
 
 from xsdm.grid.decoding import Decoder
@@ -51,9 +52,10 @@ def attribute_labels(name: str, attrs: Mapping[Hashable, Any], decoder: Decoder)
     if declared in ("1", "true"):
         return labels if any(meanings) else {}
     # pastclim gives each class an attribute, such as biome_3.
-    for key, label in attrs.items() if not labels else ():
-        if numbered := re.fullmatch(rf"{re.escape(name)}_(\d+)", str(key)):
-            labels[float(numbered[1])] = str(label)
+    if not labels:
+        for key, label in attrs.items():
+            if numbered := re.fullmatch(rf"{re.escape(name)}_(\d+)", str(key)):
+                labels[float(numbered[1])] = str(label)
     # A measurement may have flags too, for cloud or sea.
     is_measured = (
         (decoder.scale, decoder.offset) != (1, 0)
@@ -70,14 +72,14 @@ def tagged_range(tags: Mapping[str, Any]) -> tuple[float, float]:
     return (ends[0], ends[1]) if len(ends) == 2 else (-np.inf, np.inf)
 
 
-def _numbers(values: Any) -> list[float]:
+def _numbers(values: ArrayLike) -> list[float]:
     """From an array, or from any way of printing one."""
     if isinstance(values, str):
         values = re.findall(r"(?<![\w.])[-+]?\d+\.?\d*(?:e[-+]?\d+)?", values)
     return [float(value) for value in np.ravel(values)]
 
 
-def _words(meanings: Any, count: int) -> list[str]:
+def _words(meanings: ArrayLike, count: int) -> list[str]:
     """One for each class, or blanks if they do not fit."""
     if isinstance(meanings, str):
         readings = [meanings.split(","), meanings.split()]
@@ -86,7 +88,9 @@ def _words(meanings: Any, count: int) -> list[str]:
     return next((words for words in readings if len(words) == count), [""] * count)
 
 
-def table_labels(values: Sequence[Any], texts: Mapping[str, Sequence[str]]) -> Labels | None:
+def table_labels(
+    values: Sequence[float | str], texts: Mapping[str, Sequence[str]]
+) -> Labels | None:
     """From an attribute table's first column of words.
 
     ArcGIS gives every raster of whole numbers a table of values and counts, even elevation. So a
@@ -118,7 +122,7 @@ def _band_labels(band: ElementTree.Element) -> Labels | None:
         return None
     rows = [[cell.text or "" for cell in row] for row in table.findall("Row")]
     first = float(table.get("Row0Min", 0))
-    values: Sequence[Any] = [first + number for number in range(len(rows))]
+    values: Sequence[float | str] = [first + number for number in range(len(rows))]
     texts: dict[str, list[str]] = {}
     ends = []
     for place, field in enumerate(table.findall("FieldDefn")):

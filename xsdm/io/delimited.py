@@ -6,7 +6,7 @@ import itertools
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pandas as pd
@@ -83,14 +83,12 @@ def _compact(columns: list[pa.Array], repeats: list[bool]) -> list[pa.Array]:
 
 
 def _in_order(
-    job: Callable[[bytes], list[pa.Array]], blocks: Iterator[bytes]
+    parse: Callable[[bytes], list[pa.Array]], blocks: Iterator[bytes]
 ) -> Iterator[list[pa.Array]]:
     """Unlike ``Executor.map``, this reads only a few blocks ahead."""
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        started = (pool.submit(job, block) for block in blocks)
-        waiting: deque[Future[list[pa.Array]]] = deque(
-            itertools.islice(started, 2 * pa.cpu_count())
-        )
+        started = (pool.submit(parse, block) for block in blocks)
+        waiting = deque(itertools.islice(started, 2 * pa.cpu_count()))
         while waiting:
             yield waiting.popleft().result()
             waiting.extend(itertools.islice(started, 1))

@@ -85,7 +85,8 @@ def _tidied(entries: dict[str, str], location: Location) -> dict[str, str]:
         if key in entries or key != "nbands":
             tidy[key] = str(header_count(entries, key, location))
     has_nodata = entries.get("nodatavalue", "na").lower() not in MISSING_WORDS
-    for key in (*_EDGES, "nodatavalue") if has_nodata else _EDGES:
+    numbers = (*_EDGES, "nodatavalue") if has_nodata else _EDGES
+    for key in numbers:
         header_number(entries, key, location)
         tidy[key] = entries[key].replace(",", ".")
     if not has_nodata:

@@ -17,7 +17,7 @@ from xsdm.common.names import short_name
 from xsdm.grid.crs import CRS_ATTRIBUTES
 from xsdm.grid.decoding import NETCDF_SUFFIXES, STORAGE_ATTRIBUTES, Decoder, Packing
 from xsdm.grid.grid import Grid
-from xsdm.grid.readers import lazy_array
+from xsdm.grid.readers import Key, lazy_array
 from xsdm.grid.stack import spatial_names
 from xsdm.io.classes import FLAG_ATTRIBUTES, attribute_labels, class_attributes
 from xsdm.io.gdal_file import unreadable
@@ -70,7 +70,7 @@ class _VariableReader:
     def sources_are_complete(self) -> bool:
         return bool(self.sources)
 
-    def __getitem__(self, key: tuple[Any, ...]) -> Array:
+    def __getitem__(self, key: Key) -> Array:
         try:
             stored = self.variable[key].values
         except (PermissionError, ConnectionError, MemoryError):

@@ -57,7 +57,7 @@ class Lineage:
             if isinstance(source := variable.encoding.get("source"), str):
                 lineage._add_path(source)
             if variable.chunks is not None:
-                lineage._walk(variable.data.dask, seen, note_arrays=True)
+                lineage._walk(variable.data.__dask_graph__(), seen, note_arrays=True)
             elif not isinstance(variable, xr.IndexVariable):
                 # It may be unread as yet. If it is in memory, chunking it will hash its values.
                 bare = variable.copy(deep=False)
@@ -200,8 +200,10 @@ class Lineage:
             self.roots.add(location.identity)
             return
         fs = location.fs
-        for match in [location.path] if fs.exists(location.path) else fs.glob(location.path):
-            for path in fs.ls(match) if fs.isdir(match) else [match]:
+        matches = [location.path] if fs.exists(location.path) else fs.glob(location.path)
+        for match in matches:
+            paths = fs.ls(match) if fs.isdir(match) else [match]
+            for path in paths:
                 if fs.isfile(path):
                     self._add(Location(fs, path))
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import fsspec
 from dask.base import tokenize
@@ -13,6 +13,9 @@ from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from fsspec.implementations.local import LocalFileSystem
 
 from xsdm.common.messages import require
+
+if TYPE_CHECKING:
+    from zarr.abc.store import Store
 
 PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
@@ -36,7 +39,7 @@ def without_secrets(text: str) -> str:
 class Location:
     """A path on a file system. Its text never holds credentials."""
 
-    fs: Any
+    fs: fsspec.AbstractFileSystem
     path: str
 
     @classmethod
@@ -76,7 +79,7 @@ class Location:
         fs = getattr(store.fs, "sync_fs", store.fs)
         if getattr(fs, "asynchronous", False):
             fs = type(fs)(**{**fs.storage_options, "asynchronous": False})
-        return cls(fs, fs._strip_protocol(store.path))
+        return cls(fs, fs.get_mapper(store.path).root)
 
     def __str__(self) -> str:
         return self.path if self.is_local else without_secrets(self.fs.unstrip_protocol(self.path))
@@ -114,7 +117,7 @@ class Location:
             raise FileNotFoundError(f"There is no file {str(self)!r}.")
         return self
 
-    def signature(self) -> list[tuple[Any, ...]] | None:
+    def signature(self) -> list[tuple[str, int, object]] | None:
         """What changes when a file here is edited; None if the file system cannot tell."""
         if self.is_web:
             return None
@@ -123,7 +126,7 @@ class Location:
         marks = [(name, i["size"], i.get("ETag") or i.get("mtime")) for name, i in files]
         return marks if marks and all(mark for _, _, mark in marks) else None
 
-    def zarr_store(self, *, read_only: bool) -> Any:
+    def zarr_store(self, *, read_only: bool) -> "Store":
         from zarr.storage import FsspecStore, LocalStore
 
         if self.is_local:

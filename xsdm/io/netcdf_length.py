@@ -1,11 +1,16 @@
 """Whether a classic NetCDF file is whole. The library reads zeros beyond the end of one."""
 
+from __future__ import annotations
+
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from xsdm.io.gdal_file import unreadable
+
+if TYPE_CHECKING:
+    import netCDF4
 
 # By format: the bytes of a count, and of an offset.
 _WIDTHS = {b"CDF\x01": (4, 4), b"CDF\x02": (4, 8), b"CDF\x05": (8, 8)}
@@ -31,11 +36,11 @@ def _padded(length: int) -> int:
     return length + -length % 4
 
 
-def _header_bytes(dataset: Any, count: int, offset: int) -> int:
+def _header_bytes(dataset: netCDF4.Dataset, count: int, offset: int) -> int:
     def name(text: str) -> int:
         return count + _padded(len(text))
 
-    def attributes(owner: Any) -> int:
+    def attributes(owner: netCDF4.Dataset | netCDF4.Variable) -> int:
         total = _TAG + count
         for key in owner.ncattrs():
             value = owner.getncattr(key)
@@ -53,7 +58,7 @@ def _header_bytes(dataset: Any, count: int, offset: int) -> int:
     return total
 
 
-def _value_bytes(dataset: Any) -> int:
+def _value_bytes(dataset: netCDF4.Dataset) -> int:
     fixed = []
     records = []
     record_count = 0

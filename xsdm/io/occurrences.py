@@ -1,5 +1,7 @@
 """``read_occurrences``: from a file of records to points."""
 
+from __future__ import annotations
+
 import gzip
 import io
 import posixpath
@@ -14,10 +16,9 @@ from typing import IO
 import geopandas as gpd
 import pandas as pd
 import pyarrow.parquet
-import pyproj
 
 from xsdm.common.messages import refusal, warn, with_context
-from xsdm.grid.grid import crs_text
+from xsdm.grid.crs import CRSLike, crs_text
 from xsdm.io import archives, vector_files
 from xsdm.io.darwin_core import Core
 from xsdm.io.delimited import read_delimited
@@ -36,7 +37,7 @@ _UNREADABLE = (ValueError, KeyError, EOFError, zipfile.BadZipFile, gzip.BadGzipF
 def read_occurrences(
     path: PathLike,
     *,
-    crs: str | int | pyproj.CRS | None = None,
+    crs: CRSLike | None = None,
     x: str | None = None,
     y: str | None = None,
     layer: str | None = None,
@@ -69,6 +70,13 @@ def read_occurrences(
     geopandas.GeoDataFrame
         A row per record. Rows without coordinates stay, with no geometry, for ``clean`` and
         ``fit`` to count. Beyond a million rows, text that repeats is held as ``category``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("sloths.csv").write_text("species,lon,lat\\nBradypus variegatus,-65.4,-10.4")
+    >>> xsdm.read_occurrences("sloths.csv").geometry.iloc[0]
+    <POINT (-65.4 -10.4)>
     """
     if (x is None) != (y is None):
         raise refusal(

@@ -1,19 +1,21 @@
 """``open_predictors``: from files to one lazy Dataset on one grid."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Protocol, TypeAlias, cast
 
-import pyproj
 import xarray as xr
 
+from xsdm.common.labelled import Predictors
 from xsdm.common.messages import listing, refusal, with_context
 from xsdm.common.names import find_name, match_names
 from xsdm.common.schema import as_names
-from xsdm.grid.crs import crs_text, in_axis_units
+from xsdm.grid.crs import CRSLike, crs_text, in_axis_units
 from xsdm.grid.decoding import NETCDF_SUFFIXES
 from xsdm.grid.grid import Grid, Raster
 from xsdm.grid.stack import categorical_names
@@ -23,10 +25,15 @@ from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.raster_files import gdal_layers
 from xsdm.io.regrid import regrid
 
-if TYPE_CHECKING:
-    from zarr.abc.store import Store
 
-Source: TypeAlias = "PathLike | Raster | Store | Iterable[Source] | dict[str, Source]"
+class ZarrStore(Protocol):
+    """Any of ``zarr.storage``. Naming zarr's own class would import zarr for every GeoTIFF."""
+
+    @property
+    def supports_listing(self) -> bool: ...
+
+
+Source: TypeAlias = PathLike | Raster | ZarrStore | Iterable["Source"] | dict[str, "Source"]
 
 _FILES = (".tif", ".tiff", ".asc", ".grd", ".img", ".bil", ".vrt", *NETCDF_SUFFIXES)
 _SIDECARS = (
@@ -58,41 +65,67 @@ def open_predictors(
     source: Source,
     *,
     categorical: Iterable[str] = (),
-    crs: str | int | pyproj.CRS | None = None,
+    crs: CRSLike | None = None,
     chunks: Chunks = "auto",
     like: Raster | PathLike | None = None,
     nodata: float | Mapping[str, float] | None = None,
     storage_options: StorageOptions = None,
-) -> xr.Dataset:
-    """Open environmental layers lazily, as one Dataset.
+) -> Predictors:
+    """Open environmental layers, such as climate and soil, as one Dataset of predictors.
+
+    Reads GeoTIFF, NetCDF, Zarr, ESRI ASCII, R's ``.grd`` and other formats that GDAL knows, from a
+    disk, the web or S3. Cells are read only when they are needed, so the layers may be larger
+    than memory. They must share one grid, unless ``like`` gives one to resample them to.
+
+    The result's ``.sdm`` has the next steps: ``.sdm.clean``, ``.sdm.fit`` and ``.sdm.predict``.
 
     Parameters
     ----------
     source
-        A file, glob, folder, URL, Zarr store, Dataset or named DataArray; a list of these; or a
-        mapping from names to single layers. Variables take the file's stem, or the names of its
-        bands or variables. WorldClim's and CHELSA's long names become ``bio1``, ``bio2``, ….
+        Where the layers are: a file, a folder, a pattern such as ``"climate/*.tif"``, a URL, a Zarr
+        store, a Dataset or a named DataArray; or a list of these. Each layer is named after its
+        file, band or variable, and WorldClim's and CHELSA's long names become ``bio1``, ``bio2``,
+        …. To choose the names, give ``{"rain": "a.tif", "soil": "b.tif"}``.
     categorical
-        Layers whose values are classes, besides those that the files declare so. They get
-        ``attrs["categorical"] = 1``.
+        The names of layers whose numbers stand for classes, such as land cover. Those that their
+        files declare so need not be named. They get ``attrs["categorical"] = 1``.
     crs
-        The CRS of layers that state none.
+        The coordinate reference system of layers that state none, such as ``"EPSG:4326"`` for
+        longitude and latitude. It does not reproject: ``like`` does.
     chunks
-        Cells along each side, or ``{"y": ..., "x": ...}``. By default about a million cells,
-        in whole blocks of the storage.
+        The size of the pieces that are read at a time: cells along each side, or ``{"y": ..., "x":
+        ...}``. The default, about a million cells, seldom needs changing.
     like
         A raster, or its path, to whose grid every layer is resampled: numbers by averaging or
         bilinearly, classes by mode or nearest neighbour.
     nodata
-        A value that means "missing" although the files do not say so; or one per layer name.
+        A value such as -9999 that means "missing" although the files do not say so; or one for each
+        layer, as in ``{"soil": 0}``.
     storage_options
         For fsspec, such as ``{"key": ..., "secret": ..., "endpoint_url": ...}`` for S3.
 
     Returns
     -------
     xarray.Dataset
-        A variable for each layer, unpacked and with NaN where it is missing. A layer with a single
-        time step or depth has no dimension for it.
+        A variable for each layer, in its real units, and NaN where it is missing. A layer with a
+        single time step or depth has no dimension for it.
+
+    Examples
+    --------
+    Make a folder with two GeoTIFFs, and open it:
+
+    >>> landscape = xsdm.datasets.virtual_landscape((40, 50))
+    >>> xsdm.write(landscape["rainfall"], "layers/rainfall.tif")
+    >>> xsdm.write(landscape["soil"], "layers/soil.tif")
+    >>> env = xsdm.open_predictors("layers", categorical=["soil"])
+    >>> list(env)
+    ['rainfall', 'soil']
+
+    Name a layer yourself, and resample it to a coarser grid:
+
+    >>> coarse = xsdm.datasets.virtual_landscape((20, 25))
+    >>> xsdm.open_predictors({"rain": "layers/rainfall.tif"}, like=coarse)["rain"].shape
+    (20, 25)
     """
     found = _by_name(_find(source, chunks, storage_options))
     if isinstance(nodata, Mapping):
@@ -231,7 +264,7 @@ def _categorical_names(categorical: Iterable[str], layers: Mapping[str, Layer]) 
     return [str(find_name(name, layers)) for name in names]
 
 
-def _stating(layer: xr.DataArray, crs: object) -> xr.DataArray:
+def _stating(layer: xr.DataArray, crs: CRSLike) -> xr.DataArray:
     """With this CRS, unless it has one."""
     grid = Grid.of(layer)
     if grid.crs:
@@ -240,7 +273,7 @@ def _stating(layer: xr.DataArray, crs: object) -> xr.DataArray:
     return layer.assign_coords(replace(grid, crs=own).coordinates(layer))
 
 
-def _with_crs(layers: dict[str, xr.DataArray], crs: object) -> dict[str, xr.DataArray]:
+def _with_crs(layers: dict[str, xr.DataArray], crs: CRSLike) -> dict[str, xr.DataArray]:
     grids = [Grid.of(layer) for layer in layers.values()]
     if not any(grid.matches(replace(grid, crs=crs_text(crs))) for grid in grids):
         raise refusal(
@@ -251,7 +284,7 @@ def _with_crs(layers: dict[str, xr.DataArray], crs: object) -> dict[str, xr.Data
     return {name: _stating(layer, crs) for name, layer in layers.items()}
 
 
-def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> xr.Dataset:
+def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> Predictors:
     """Copy one set of coordinates to all: xarray would join those that differ by rounding."""
     grid = Grid.of(reference)
     crs = grid.crs or next(filter(None, (Grid.of(layer).crs for layer in layers.values())), None)
@@ -266,7 +299,8 @@ def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> xr.Dataset:
                 variable = variable.chunk(chunks)
         variable.attrs = {**variable.attrs, "grid_mapping": "spatial_ref"}
         variables[name] = variable
-    return xr.Dataset(variables, {**_steps(layers, variables, grid), **grid.coordinates(reference)})
+    coordinates = _steps(layers, variables, grid) | grid.coordinates(reference)
+    return cast(Predictors, xr.Dataset(variables, coordinates))
 
 
 def _steps(

@@ -14,9 +14,10 @@ from rasterio.windows import Window
 
 from xsdm.arrays import Array
 from xsdm.common.names import short_name
+from xsdm.grid.crs import crs_text
 from xsdm.grid.decoding import Decoder
-from xsdm.grid.grid import Axis, Grid, crs_text
-from xsdm.grid.readers import lazy_array
+from xsdm.grid.grid import Axis, Grid
+from xsdm.grid.readers import Key, lazy_array
 from xsdm.io import classes
 from xsdm.io.ascii_grid import AsciiGrid
 from xsdm.io.band_names import band_names
@@ -95,7 +96,7 @@ class BandReader:
     def sources_are_complete(self) -> bool:
         return self.file.sources[1]
 
-    def __getitem__(self, key: tuple[Any, ...]) -> Array:
+    def __getitem__(self, key: Key) -> Array:
         wanted = [range(size)[part] for size, part in zip(self.shape, key, strict=True)]
         spans = [range(part, part + 1) if isinstance(part, int) else part for part in wanted]
         *bands, rows, columns = spans
@@ -128,7 +129,11 @@ def gdal_layers(location: Location, chunks: Chunks) -> list[Layer]:
 def _layers(around: Neighbourhood, ascii_grid: AsciiGrid | None, chunks: Chunks) -> list[Layer]:
     location = around.location
     grd = GrdHeader.of(location) if location.suffix == ".grd" else None
-    substitute = ascii_grid.plain_header if ascii_grid else grd.substitute if grd else None
+    substitute = None
+    if ascii_grid:
+        substitute = ascii_grid.plain_header
+    elif grd:
+        substitute = grd.substitute
     gdal = GdalFile(around, substitute)
     with refusing_lost_tags(location), gdal.open() as raster:
         dataset = raster.dataset

@@ -12,7 +12,7 @@ import pyarrow as pa
 from xsdm.arrays import Array
 from xsdm.common.messages import listing, refusal
 from xsdm.grid.coordinate_names import CoordinateColumns, coordinate_columns
-from xsdm.grid.grid import WGS84, parse_crs
+from xsdm.grid.crs import WGS84, parse_crs
 from xsdm.grid.points import Places, find_column, make_points, plain_name
 from xsdm.io import cell_values
 from xsdm.io.tables import without_summaries
@@ -100,10 +100,8 @@ class PointMaker:
         return frame.set_crs(parse_crs(crs), allow_override=True)
 
     def _named(self, names: Sequence[Hashable]) -> CoordinateColumns | None:
-        x, y = (
-            name if name in names else find_column(names, plain_name(name))
-            for name in (self.x, self.y)
-        )
+        x = self.x if self.x in names else find_column(names, plain_name(self.x))
+        y = self.y if self.y in names else find_column(names, plain_name(self.y))
         return None if x is None or y is None else CoordinateColumns(x, y, in_degrees=False)
 
     def _usual(self, names: Sequence[Hashable]) -> CoordinateColumns | None:
@@ -132,8 +130,8 @@ def _pop_typed(
     cells: pd.DataFrame, names: list[Hashable], decimal: str
 ) -> dict[Hashable, pd.Series]:
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        jobs = {name: pool.submit(cell_values.typed, cells.pop(name), decimal) for name in names}
-    return {name: job.result() for name, job in jobs.items()}
+        futures = {name: pool.submit(cell_values.typed, cells.pop(name), decimal) for name in names}
+    return {name: future.result() for name, future in futures.items()}
 
 
 def _checked_crs(x: Array, y: Array, crs: str | None) -> str:

@@ -37,7 +37,7 @@ class WebFileSystem(HTTPFileSystem):
             text = f"{text}?{quote(self._query, _PUNCTUATION)}"
         return yarl.URL(text, encoded=True)
 
-    async def _get(self, url: str, span: str | None) -> aiohttp.ClientResponse:
+    async def _request(self, url: str, span: str | None) -> aiohttp.ClientResponse:
         headers = dict(self.kwargs.get("headers", {}))
         if span:
             headers |= {"Range": span, "Accept-Encoding": "identity"}
@@ -49,7 +49,7 @@ class WebFileSystem(HTTPFileSystem):
 
     async def _describe(self, url: str) -> dict[str, Any]:
         # A presigned URL allows GET alone, so ask for one byte.
-        async with await self._get(url, "bytes=0-0") as response:
+        async with await self._request(url, "bytes=0-0") as response:
             total = response.headers.get("Content-Range", "").rpartition("/")[2]
             size = int(total) if total.isdigit() else response.content_length
             if size is None:
@@ -68,7 +68,7 @@ class WebFileSystem(HTTPFileSystem):
             return b""
         is_whole = start is None and end is None
         span = None if is_whole else await self._process_limits(url, start, end)
-        async with await self._get(url, span) as response:
+        async with await self._request(url, span) as response:
             if response.status == _EMPTY_RANGE:
                 return b""
             body = await response.read()

@@ -1,7 +1,10 @@
 """Background points: random cells, or the cells where other species were recorded."""
 
+from __future__ import annotations
+
 from functools import partial
-from typing import Any
+from itertools import product
+from typing import cast
 
 import geopandas as gpd
 import numpy as np
@@ -10,25 +13,30 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
+from xsdm.common.labelled import Map
 from xsdm.common.messages import check_choice, check_positive, warn
 from xsdm.common.seeds import RandomState, as_seed, derive
 from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.geodesy import positions
 from xsdm.grid.lottery import draw_cells
-from xsdm.grid.points import Places, as_points, cell_numbers, cell_points, locate
+from xsdm.grid.points import Places, Points, as_points, cell_numbers, cell_points, locate
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Block, Stack
 from xsdm.scorers.radial import KernelSum
 from xsdm.scorers.tiles import score_rows
 
+_TILE = 64  # Cells along the side of a square that shares one search for records.
 
+
+@described()
 def sample_background(
     env: xr.Dataset,
     n: int,
     *,
     mask: xr.DataArray | None = None,
     bias: xr.DataArray | None = None,
-    exclude: Any = None,
+    exclude: Points | None = None,
     replicates: int = 1,
     random_state: RandomState = None,
 ) -> gpd.GeoDataFrame:
@@ -39,6 +47,8 @@ def sample_background(
 
     Parameters
     ----------
+    n
+        The number of cells in each draw.
     mask
         Draw only where this is true; see ``background_mask``.
     bias
@@ -47,13 +57,26 @@ def sample_background(
         Points whose cells are never drawn.
     replicates
         Independent draws, numbered from 0 in the column ``replicate``.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        A point for each cell drawn, in the grid's CRS.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> len(env.sdm.sample_background(200, random_state=0))
+    200
     """
     check_positive("n", n)
     check_positive("replicates", replicates)
-    stack, seed = Stack.of(env), as_seed(random_state)
+    stack = Stack.of(env)
+    seed = as_seed(random_state)
     taken = None if exclude is None or not len(exclude) else locate(stack.grid, exclude)
     # Excluding an earlier draw of the same seed would otherwise remove just the luckiest cells.
-    seeds = [derive(seed, "background", k, taken and len(taken[0])) for k in range(replicates)]
+    n_excluded = None if taken is None else len(taken[0])
+    seeds = [derive(seed, "background", k, n_excluded) for k in range(replicates)]
     draws = draw_cells(stack, int(n), seeds, mask=mask, bias=bias, exclude=taken)
     found = len(draws[0].rows)
     if found < n:
@@ -61,12 +84,14 @@ def sample_background(
             f"{n:,} background points were wanted, but only {found:,} cells qualify: "
             "took each once."
         )
-    rows, columns = (np.concatenate([cells[axis] for cells in draws]) for axis in (0, 1))
+    rows = np.concatenate([cells.rows for cells in draws])
+    columns = np.concatenate([cells.columns for cells in draws])
     return cell_points(stack.grid, rows, columns, replicate=np.arange(replicates).repeat(found))
 
 
+@described()
 def target_group_background(
-    env: xr.Dataset, records: Any, *, exclude: Any = None, per: str = "cell"
+    env: xr.Dataset, records: Points, *, exclude: Points | None = None, per: str = "cell"
 ) -> gpd.GeoDataFrame:
     """Background that shares the presences' sampling bias: where similar species were recorded.
 
@@ -78,6 +103,11 @@ def target_group_background(
         Points whose cells are left out, usually the presences of the species to model.
     per
         "cell" gives the centre of each occupied cell once. "record" keeps every record as it is.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        The background points, for ``fit(background=...)``.
     """
     check_choice("value of per", per, ("cell", "record"))
     stack = Stack.of(env)
@@ -96,15 +126,28 @@ def target_group_background(
     return cell_points(stack.grid, *np.divmod(pd.unique(cells[usable]), stack.grid.x.size))
 
 
-def sampling_effort(env: xr.Dataset, records: Any, *, bandwidth_km: float) -> xr.DataArray:
+@described()
+def sampling_effort(env: xr.Dataset, records: Points, *, bandwidth_km: float) -> Map:
     """A smooth density of records, for ``sample_background(bias=...)``; lazy if ``env`` is.
 
-    Each cell gets the sum over the records of a Gaussian bump with this standard deviation.
+    Parameters
+    ----------
+    records
+        Records that show where people looked, such as those of all similar species.
+    bandwidth_km
+        The standard deviation of the Gaussian bump around each record.
+
+    Returns
+    -------
+    xarray.DataArray
+        ``effort``: the sum of the bumps at each valid cell.
     """
     check_positive("bandwidth_km", bandwidth_km)
     stack = Stack.of(env)
     stack.grid.require_crs("bandwidth_km")
-    space = Places.of(records).on(stack.grid)[locate(stack.grid, records)[0] >= 0].in_space()
+    places = Places.of(records).on(stack.grid)
+    rows, _ = locate(stack.grid, records)
+    space = places[rows >= 0].in_space()
     # Records within an eighth of the bandwidth act as one, which bounds the work per cell.
     _, group, counts = np.unique(
         np.floor(space * 8 / bandwidth_km), axis=0, return_inverse=True, return_counts=True
@@ -112,23 +155,26 @@ def sampling_effort(env: xr.Dataset, records: Any, *, bandwidth_km: float) -> xr
     centres = np.column_stack([np.bincount(group.ravel(), axis) / counts for axis in space.T])
     scale = np.sqrt(2) * bandwidth_km
     job = partial(_effort, centres / scale, counts.astype(float), scale)
-    return stack.wrap(map_blocks(stack, job, "effort"), "effort")
+    return cast(Map, stack.wrap(map_blocks(stack, job, "effort"), "effort"))
 
 
 def _effort(centres: Array, counts: Array, scale: float, block: Block, out: Array) -> None:
-    valid, tree, side = block.valid(), KDTree(centres), 64
+    valid = block.valid()
+    tree = KDTree(centres)
+    height, width = valid.shape
     out[:] = np.nan
-    for top, left in np.ndindex(*(-(-size // side) for size in valid.shape)):
-        rows, columns = np.nonzero(valid[top * side :, left * side :][:side, :side])
-        if len(rows):
-            rows, columns = rows + top * side, columns + left * side
-            cells = (
-                positions(block.grid, rows + block.rows.start, columns + block.columns.start)
-                / scale
-            )
-            # Further off, a bump is below 1e-10.
-            reach = np.linalg.norm(cells - cells[0], axis=1).max() + 5
-            near = np.sort(np.array(tree.query_ball_point(cells[0], reach), np.intp))
-            bumps = KernelSum(centres[near] - cells[0], counts[near], 0.0)
-            density = score_rows(bumps, cells - cells[0])[:, 0]
-            out[0, rows, columns] = np.round(density, 6)
+    for top, left in product(range(0, height, _TILE), range(0, width, _TILE)):
+        rows, columns = np.nonzero(valid[top : top + _TILE, left : left + _TILE])
+        if not len(rows):
+            continue
+        rows = rows + top
+        columns = columns + left
+        cells = positions(block.grid, rows + block.rows.start, columns + block.columns.start)
+        cells /= scale
+        origin = cells[0]
+        # Further off, a bump is below 1e-10.
+        reach = np.linalg.norm(cells - origin, axis=1).max() + 5
+        near = np.sort(np.array(tree.query_ball_point(origin, reach), np.intp))
+        bumps = KernelSum(centres[near] - origin, counts[near], 0.0)
+        density = score_rows(bumps, cells - origin)[:, 0]
+        out[0, rows, columns] = np.round(density, 6)

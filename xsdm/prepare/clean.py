@@ -1,5 +1,7 @@
 """Dropping unusable records, each with its reason."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Hashable
 from functools import partial
@@ -14,8 +16,9 @@ from scipy.spatial import KDTree
 from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, check_positive, listing
 from xsdm.grid.blockwise import reduce_blocks
+from xsdm.grid.crs import parse_crs
 from xsdm.grid.geodesy import chord, outline, positions
-from xsdm.grid.grid import Grid, parse_crs
+from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places, Points, as_points, locate, move_to_cells
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Block, Stack, categorical_names
@@ -82,13 +85,25 @@ def clean(
     -------
     kept, dropped : geopandas.GeoDataFrame
         Every record is in one of them, with its index.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> import pandas as pd
+    >>> records = pd.DataFrame({"lon": [17.1, 17.1, 0.0, 60.0], "lat": [45.1, 45.1, 0.0, 45.1]})
+    >>> kept, dropped = env.sdm.clean(records)
+    >>> list(dropped["reason"])
+    ['duplicate', 'zero coordinates', 'off the grid']
     """
     check_positive("snap_km", snap_km)
     check_positive("outliers", outliers)
     stack = Stack.of(env)
     records = as_points(points, stack.grid.crs).copy()
     places = Places.of(records)
-    species = pd.factorize(species_names(records))[0] if by == "auto" else group_codes(records, by)
+    if by == "auto":
+        species, _ = pd.factorize(species_names(records))
+    else:
+        species = group_codes(records, by)
     dates = _chosen(records, date_column, DATES)
     uncertainties = _chosen(records, uncertainty_column, UNCERTAINTY_M)
     reasons = _Reasons(len(records))
@@ -129,7 +144,8 @@ def clean(
         numeric = values.drop(columns=categorical_names(env))[reasons.kept]
         for name, is_outlier in _outliers(numeric, species[reasons.kept], outliers).items():
             reasons.drop(is_outlier.index[is_outlier], f"environmental outlier in {name}")
-    return records[reasons.kept], records[~reasons.kept].assign(reason=reasons.text[~reasons.kept])
+    dropped = records[~reasons.kept].assign(reason=reasons.text[~reasons.kept])
+    return records[reasons.kept], dropped
 
 
 class _Reasons:

@@ -1,9 +1,11 @@
 """The area that background is drawn from."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypeAlias, cast
 
 import dask.array as da
 import geopandas as gpd
@@ -14,27 +16,33 @@ from scipy.spatial import KDTree
 from shapely.affinity import translate
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
+from xsdm.common.labelled import Map
 from xsdm.common.messages import check_positive
 from xsdm.grid.blockwise import map_blocks
+from xsdm.grid.crs import crs_text, parse_crs, reproject
 from xsdm.grid.geodesy import chord, positions
-from xsdm.grid.grid import Grid, crs_text, parse_crs, reproject
-from xsdm.grid.points import Places, locate
+from xsdm.grid.grid import Grid
+from xsdm.grid.points import Places, Points, locate
 from xsdm.grid.stack import Block, Stack, is_true
 from xsdm.prepare.patches import drop_small_patches
 
 _TILE = 8
-Condition = Callable[[Block], Array]
+Condition: TypeAlias = Callable[[Block], Array]
+Shapes: TypeAlias = gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
+"""Polygons in any CRS, or a shapely geometry in the grid's."""
 
 
+@described()
 def background_mask(
     env: xr.Dataset,
-    points: Any = None,
+    points: Points | None = None,
     *,
     buffer_km: float | None = None,
-    region: Any = None,
+    region: Shapes | None = None,
     where: xr.DataArray | None = None,
     min_patch_km2: float | None = None,
-) -> xr.DataArray:
+) -> Map:
     """The valid cells that meet all the conditions given, as a boolean layer; lazy if ``env`` is.
 
     Parameters
@@ -48,18 +56,32 @@ def background_mask(
         This layer is true there, as in ``where=env.elevation > 400``.
     min_patch_km2
         It belongs to a patch of such cells, joined by sides or corners, of at least this area.
+
+    Returns
+    -------
+    xarray.DataArray
+        ``mask``, for the parameter of that name in ``fit``, ``sample_background`` and ``pca``.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> records = xsdm.datasets.virtual_species(env).presences(50, random_state=0)
+    >>> mask = env.sdm.background_mask(records, buffer_km=50, where=env.elevation > 400)
+    >>> mask.attrs["made_with"]
+    'a buffer of 50 km and a condition on a layer'
     """
     if (points is None) != (buffer_km is None):
         raise ValueError("A buffer needs both points and buffer_km.")
     check_positive("buffer_km", buffer_km)
     check_positive("min_patch_km2", min_patch_km2)
-    stack, conditions = Stack.of(env), list[Condition]()
+    stack = Stack.of(env)
+    conditions: list[Condition] = []
     if where is not None:
         stack = stack.with_layer("where", where)
         conditions.append(_last_layer)
-    if buffer_km is not None:
+    if points is not None and buffer_km is not None:
         stack.grid.require_crs("buffer_km")
-        locate(stack.grid, points)
+        locate(stack.grid, points)  # Refuses points that all miss the grid.
         space = Places.of(points).on(stack.grid).in_space()
         conditions.append(Buffer(space[np.isfinite(space).all(axis=1)], chord(buffer_km)))
     if region is not None:
@@ -75,10 +97,12 @@ def background_mask(
         f"patches of at least {min_patch_km2 or 0:,g} km²": min_patch_km2,
     }
     made_with = " and ".join(text for text, given in steps.items() if given is not None)
-    return mask.assign_attrs(made_with=made_with) if made_with else mask
+    if made_with:
+        mask = mask.assign_attrs(made_with=made_with)
+    return cast(Map, mask)
 
 
-def within_buffer(env: xr.Dataset, buffer: "Buffer") -> xr.DataArray:
+def within_buffer(env: xr.Dataset, buffer: Buffer) -> xr.DataArray:
     """The cells within a buffer, valid or not. It reads no layer."""
     grid = Grid.of(env)
     layers = Stack.of(env)
@@ -100,6 +124,10 @@ def _last_layer(block: Block) -> Array:
     return is_true(block.layers[-1])
 
 
+def _tiles_to_cells(tiles: Array, height: int, width: int) -> Array:
+    return tiles.repeat(_TILE, 0).repeat(_TILE, 1)[:height, :width]
+
+
 def _by_tiles(
     block: Block,
     place: Callable[[Array, Array], Array],
@@ -110,20 +138,19 @@ def _by_tiles(
     height, width = block.stored[0].shape
     top = np.arange(block.rows.start, block.rows.stop + _TILE, _TILE)[:, None] - 0.5
     left = np.arange(block.columns.start, block.columns.stop + _TILE, _TILE) - 0.5
-    corners, centres = place(top, left), place(top[:-1] + _TILE / 2, left[:-1] + _TILE / 2)
+    corners = place(top, left)
+    centres = place(top[:-1] + _TILE / 2, left[:-1] + _TILE / 2)
     sides = slice(None, -1), slice(1, None)
     with np.errstate(invalid="ignore"):
         gaps = [np.linalg.norm(corners[a, b] - centres, axis=-1) for a in sides for b in sides]
     radius = 1.1 * np.max(gaps, axis=0)
     known = np.isfinite(radius)
-    inside, settled = np.zeros((2, *radius.shape), bool)
-    inside[known], settled[known] = (
-        is_inside(centres[known]),
-        ~is_near_edge(centres[known], radius[known]),
-    )
-    inside, settled = (
-        t.repeat(_TILE, 0).repeat(_TILE, 1)[:height, :width] for t in (inside, settled)
-    )
+    inside = np.zeros(radius.shape, bool)
+    settled = np.zeros(radius.shape, bool)
+    inside[known] = is_inside(centres[known])
+    settled[known] = ~is_near_edge(centres[known], radius[known])
+    inside = _tiles_to_cells(inside, height, width)
+    settled = _tiles_to_cells(settled, height, width)
     rows, columns = np.nonzero(~settled)
     cells = place(rows + block.rows.start, columns + block.columns.start)
     known = np.isfinite(cells).all(axis=1)
@@ -150,14 +177,14 @@ class Buffer:
         def distance(cells: Array, limit: float) -> Array:
             return np.asarray(tree.query(cells, distance_upper_bound=limit * (1 + 1e-9))[0])
 
-        return _by_tiles(
-            block,
-            partial(positions, block.grid),
-            lambda cells: distance(cells, self.reach) <= self.reach,
-            lambda cells, radius: (
-                np.abs(distance(cells, self.reach + radius.max(initial=0)) - self.reach) <= radius
-            ),
-        )
+        def is_inside(cells: Array) -> Array:
+            return distance(cells, self.reach) <= self.reach
+
+        def is_near_edge(cells: Array, radius: Array) -> Array:
+            farthest = self.reach + radius.max(initial=0)
+            return np.abs(distance(cells, farthest) - self.reach) <= radius
+
+        return _by_tiles(block, partial(positions, block.grid), is_inside, is_near_edge)
 
 
 @dataclass(frozen=True)
@@ -168,30 +195,29 @@ class Polygons:
     crs: str | None
 
     @classmethod
-    def of(cls, region: Any, grid: Grid) -> "Polygons":
+    def of(cls, region: Shapes, grid: Grid) -> Polygons:
         if isinstance(region, gpd.GeoDataFrame | gpd.GeoSeries):
-            shapes, crs = np.asarray(region.geometry.array), region.crs and crs_text(region.crs)
+            shapes = np.asarray(region.geometry.array)
+            crs = crs_text(region.crs) if region.crs else None
         else:
-            shapes, crs = np.atleast_1d(region), None
+            shapes = np.atleast_1d(region)
+            crs = None
         if not shapely.is_valid_input(shapes).all() or not (shapely.area(shapes) > 0).any():
             raise ValueError("region must hold polygons. Read a file with geopandas.read_file.")
         if crs:
             grid.require_crs("placing polygons that have one")
         crs = crs or grid.crs
-        whole = shapely.union_all(
-            shapely.make_valid(shapes, method="structure", keep_collapsed=False)
-        )
-        if (
-            crs
-            and parse_crs(crs).is_geographic
-            and (whole.bounds[0] < -180 or whole.bounds[2] > 180)
-        ):
+        mended = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+        whole = shapely.union_all(mended)
+        west, _, east, _ = whole.bounds
+        if crs and parse_crs(crs).is_geographic and (west < -180 or east > 180):
             whole = shapely.union_all([translate(whole, turn) for turn in (-360, 0, 360)])
         return cls(whole.wkb, crs)
 
     def __call__(self, block: Block) -> Array:
+        grid = block.grid
         # Prepared geometries are not safe to share between threads.
-        grid, shape = block.grid, shapely.from_wkb(self.wkb)
+        shape = shapely.from_wkb(self.wkb)
         edge = shape.boundary
         shapely.prepare([shape, edge])
 

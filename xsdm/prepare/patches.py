@@ -1,6 +1,7 @@
 """Connected patches of a mask, joined across chunks by their edges alone."""
 
 import itertools
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from xsdm.grid.geodesy import cell_areas
 from xsdm.grid.stack import Block, Stack, is_true
 
 _Corner = tuple[int, int]
+_TOP, _BOTTOM, _LEFT, _RIGHT = range(4)
 
 
 class _Rim(NamedTuple):
@@ -53,28 +55,42 @@ def _rim(block: Block) -> _Rim:
 def _join(rims: list[list[_Rim]], wraps: bool) -> dict[_Corner, tuple[Array, Array]]:
     """For each block, its edge labels and the whole areas of their patches."""
     flat = [rim for row in rims for rim in row]
-    first = dict(
-        zip((r.corner for r in flat), np.cumsum([0, *(len(r.labels) for r in flat)]), strict=False)
-    )
+    counts = [len(rim.labels) for rim in flat]
+    # All the blocks' edge patches are numbered in one series. This is where each block's begin.
+    first = dict(zip((rim.corner for rim in flat), np.cumsum([0, *counts[:-1]]), strict=True))
 
-    def seam(line: list[_Rim], side: int) -> Array:
+    def seam(line: Sequence[_Rim], side: int) -> Array:
         edges = ((rim.edges[side], first[rim.corner]) for rim in line)
         return np.concatenate([np.where(edge < 0, -1, edge + start) for edge, start in edges])
 
-    columns = [list(column) for column in zip(*rims, strict=True)]
-    facing = [(seam(a, 1), seam(b, 0), wraps) for a, b in itertools.pairwise(rims)]
-    neighbours = zip(columns, columns[1:] + columns[:wraps], strict=False)
-    facing += [(seam(a, 3), seam(b, 2), False) for a, b in neighbours]
+    columns = list(zip(*rims, strict=True))
+    if wraps:
+        columns.append(columns[0])
     pairs = [np.empty((2, 0), np.intp)]
-    for one, other, closed in facing:
-        padded = np.pad(other, 1, "wrap") if closed else np.pad(other, 1, constant_values=-1)
-        pairs += [np.array([one, padded[shift : shift + len(one)]]) for shift in range(3)]
-    links, areas = np.concatenate(pairs, axis=1), np.concatenate([rim.areas for rim in flat])
+    for upper, lower in itertools.pairwise(rims):
+        pairs += _touching(seam(upper, _BOTTOM), seam(lower, _TOP), is_ring=wraps)
+    for left, right in itertools.pairwise(columns):
+        pairs += _touching(seam(left, _RIGHT), seam(right, _LEFT), is_ring=False)
+    links = np.concatenate(pairs, axis=1)
+    whole = _joined_areas(links, np.concatenate([rim.areas for rim in flat]))
+    by_block = np.split(whole, np.cumsum(counts[:-1], dtype=int))
+    return {rim.corner: (rim.labels, own) for rim, own in zip(flat, by_block, strict=True)}
+
+
+def _touching(one: Array, other: Array, *, is_ring: bool) -> list[Array]:
+    """The pairs of cells across a seam that share a side or a corner."""
+    padded = np.pad(other, 1, "wrap") if is_ring else np.pad(other, 1, constant_values=-1)
+    return [np.array([one, padded[shift : shift + len(one)]]) for shift in range(3)]
+
+
+def _joined_areas(links: Array, areas: Array) -> Array:
+    """For each piece, the area of all that are linked to it."""
     links = links[:, (links >= 0).all(axis=0)]
-    graph = sparse.coo_array((np.ones(links.shape[1]), tuple(links)), (len(areas) + 1,) * 2)
-    patch = sparse.csgraph.connected_components(graph, directed=False)[1][:-1]
-    whole = np.bincount(patch, areas)[patch]
-    return {r.corner: (r.labels, whole[first[r.corner] :][: len(r.labels)]) for r in flat}
+    size = len(areas) + 1  # One to spare, since a graph cannot be empty.
+    graph = sparse.coo_array((np.ones(links.shape[1]), tuple(links)), (size, size))
+    _, patches = sparse.csgraph.connected_components(graph, directed=False)
+    patches = patches[: len(areas)]
+    return np.bincount(patches, areas)[patches]
 
 
 def _keep(
@@ -82,5 +98,6 @@ def _keep(
 ) -> None:
     labels, areas = _label(block)
     touching, whole = joined[block.rows.start, block.columns.start]
-    areas[touching], areas[0] = whole, 0
+    areas[touching] = whole
+    areas[0] = 0  # The label of the cells outside the mask.
     out[0] = (areas >= min_km2)[labels]

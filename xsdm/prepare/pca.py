@@ -1,15 +1,21 @@
 """Principal components of the predictors, as in Konowalik and Nosol (2021)."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from xsdm.arrays import Array
+from xsdm.common.docstrings import described
+from xsdm.common.labelled import Predictors
 from xsdm.common.schema import Schema, check_present
 from xsdm.grid.blockwise import reduce_blocks, score_stack, wrap_all
 from xsdm.grid.lottery import draw, empty_area, keep_earliest
@@ -49,19 +55,31 @@ class PCA(TransformerMixin, BaseEstimator):
     def __init__(self, *, n_components: int | float | str = "kaiser-guttman") -> None:
         self.n_components = n_components
 
-    def fit(self, X: pd.DataFrame, y: Any = None) -> "PCA":
-        """Fit to the complete rows of a table's numeric columns."""
+    def fit(self, X: pd.DataFrame, y: ArrayLike | None = None) -> PCA:
+        """Fit to the complete rows of a table's numeric columns.
+
+        Parameters
+        ----------
+        X
+            A column per predictor, and a row per site.
+        y
+            Ignored; scikit-learn passes it.
+
+        Returns
+        -------
+        PCA
+            This one, fitted.
+        """
         numeric = X.drop(columns=list(Schema.of(X).categorical))
         schema = Schema(_check_numeric(list(numeric.columns)))
         return self._fit_moments(Moments.of(schema.columns(X)), numeric.dropna())
 
-    def _fit_moments(self, moments: Moments, sample: pd.DataFrame) -> "PCA":
+    def _fit_moments(self, moments: Moments, sample: pd.DataFrame) -> PCA:
         if moments.count < 2:
             raise ValueError(f"A PCA needs at least two complete cells, but has {moments.count}.")
         names = sample.columns
-        flagged = near_zero_variance(sample)["near_zero_variance"].to_numpy() | (
-            moments.deviation == 0
-        )
+        is_nearly_constant = near_zero_variance(sample)["near_zero_variance"].to_numpy()
+        flagged = is_nearly_constant | (moments.deviation == 0)
         reasons = dict.fromkeys(names[flagged], "zero or near-zero variance")
         varied = np.flatnonzero(~flagged)
         dependent = varied[list(dependent_columns(moments.products[np.ix_(varied, varied)]))]
@@ -78,7 +96,8 @@ class PCA(TransformerMixin, BaseEstimator):
         vectors = vectors * np.sign(vectors[largest, np.arange(self.n_components_)])
         axes = [f"pc{k + 1}" for k in range(self.n_components_)]
         self.loadings_ = pd.DataFrame(vectors, names[kept], axes)
-        self.dropped_, self.drop_reasons_ = list(reasons), reasons
+        self.dropped_ = list(reasons)
+        self.drop_reasons_ = reasons
         self.feature_names_in_ = np.array(names, object)
         self.mean_ = pd.Series(moments.mean, names).iloc[kept]
         self.scale_ = pd.Series(moments.deviation, names).iloc[kept]
@@ -86,7 +105,8 @@ class PCA(TransformerMixin, BaseEstimator):
         return self
 
     def _count_axes(self) -> int:
-        wanted, values = self.n_components, self.eigenvalues_
+        wanted = self.n_components
+        values = self.eigenvalues_
         if wanted == "kaiser-guttman":
             return max(int((values > values.mean()).sum()), 1)
         if isinstance(wanted, float) and 0 < wanted < 1:
@@ -99,7 +119,19 @@ class PCA(TransformerMixin, BaseEstimator):
         )
 
     def lower(self, schema: Schema) -> tuple[Affine, Schema]:
-        """The map from a schema's predictors to the axes, then the categories unchanged."""
+        """The PCA as a scorer, which ``fit(pca=...)`` puts in front of the model's own.
+
+        Parameters
+        ----------
+        schema
+            The model's predictors. They must include all that the PCA was fitted to.
+
+        Returns
+        -------
+        rotation, outputs
+            The map from those predictors to the axes, followed by the other predictors unchanged;
+            and the schema of what it gives.
+        """
         check_is_fitted(self)
         check_present(self.feature_names_in_, schema.names, "the predictors given to the PCA")
         passing = [name for name in schema.names if name not in self.feature_names_in_]
@@ -112,14 +144,37 @@ class PCA(TransformerMixin, BaseEstimator):
         return Affine(np.vstack([rows, unchanged]), offset), after
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
-        """The axes, with a column each. Predictors match by name."""
+        """Project a table's rows on the axes.
+
+        Parameters
+        ----------
+        X
+            A column per predictor. They match by name.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``pc1``, ``pc2``, …, with the index of ``X``.
+        """
         check_is_fitted(self)
         schema = Schema(tuple(self.feature_names_in_))
         scorer, axes = self.lower(schema)
         scores = score_rows(scorer, schema.matrix(X), self.n_components_)
         return pd.DataFrame(scores, X.index, list(axes.names))
 
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """The names of the axes, as scikit-learn asks for them.
+
+        Parameters
+        ----------
+        input_features
+            Ignored.
+
+        Returns
+        -------
+        numpy.ndarray
+            ``pc1``, ``pc2``, ….
+        """
         return self.loadings_.columns.to_numpy(object)
 
 
@@ -129,6 +184,7 @@ def _check_numeric(names: Sequence[Hashable]) -> tuple[Hashable, ...]:
     return tuple(names)
 
 
+@described(PCA)
 def pca(
     env: xr.Dataset,
     *,
@@ -139,24 +195,44 @@ def pca(
     """Fit a ``PCA`` to the numeric layers, in one pass over the cells within ``mask``.
 
     The covariance uses every cell. Near-zero variance is judged on 20,000 fixed cells at most.
+
+    Parameters
+    ----------
+    mask
+        Use only the cells where this is true; see ``background_mask``.
+    predictors
+        The layers to use; by default all the numeric ones.
+
+    Returns
+    -------
+    PCA
+        Fitted, for ``ds.sdm.transform``.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> pca = env.sdm.pca(n_components=2)
+    >>> list(env.sdm.transform(pca))
+    ['pc1', 'pc2', 'soil']
     """
     classes = categorical_names(env)
-    names = _check_numeric(
-        [name for name in Stack.of(env, predictors).names if name not in classes]
-    )
+    chosen = Stack.of(env, predictors).names
+    names = _check_numeric([name for name in chosen if name not in classes])
     stack = Stack.of(env, names)
-    stack = stack if mask is None else stack.with_layer("mask", mask)
-    moments, picked = reduce_blocks(
-        stack.flat("A PCA"), partial(_summarise, len(names)), _merge, "pca"
-    )
+    if mask is not None:
+        stack = stack.with_layer("mask", mask)
+    job = partial(_summarise, len(names))
+    moments, picked = reduce_blocks(stack.flat("A PCA"), job, _merge, "pca")
     if not moments.count:
         raise empty_area(has_mask=mask is not None)
-    sample = pd.DataFrame(dict(zip(names, picked[3:], strict=False)))
+    _times, _rows, _columns, *values = picked
+    sample = pd.DataFrame(dict(zip(names, values, strict=False)))
     return PCA(n_components=n_components)._fit_moments(moments, sample)
 
 
 def _summarise(count: int, block: Block) -> tuple[Moments, Picked]:
-    valid, layers = block.valid(), block.layers[:count]
+    valid = block.valid()
+    layers = block.layers[:count]
     if len(block.layers) > count:
         valid &= is_true(block.layers[count])
         layers = [np.where(valid, layers[0], np.nan), *layers[1:]]
@@ -168,14 +244,25 @@ def _merge(parts: list[tuple[Moments, Picked]]) -> tuple[Moments, Picked]:
     return Moments.merge(moments), keep_earliest(list(picked), _SCREENING_CELLS)
 
 
-def transform(env: xr.Dataset, pca: PCA) -> xr.Dataset:
-    """Project on a fitted PCA: layers ``pc1``, ``pc2``, … and the categorical ones unchanged.
+@described()
+def transform(env: xr.Dataset, pca: PCA) -> Predictors:
+    """Project the layers on the axes of a fitted PCA; lazy if they are.
 
-    Lazy if ``env`` is. ``env`` may be another region or period than the PCA was fitted to.
+    Parameters
+    ----------
+    pca
+        As ``ds.sdm.pca`` gives it. It may have been fitted to another region or period.
+
+    Returns
+    -------
+    xarray.Dataset
+        Layers ``pc1``, ``pc2``, …, and the categorical ones unchanged.
     """
     check_is_fitted(pca)
     schema = Schema(tuple(pca.feature_names_in_))
-    stack, (scorer, axes) = Stack.of(env, schema.names), pca.lower(schema)
+    stack = Stack.of(env, schema.names)
+    scorer, axes = pca.lower(schema)
     scores = score_stack(stack, schema, scorer, "pca-scores", pca.n_components_)
     result = wrap_all(stack, scores, {name: {} for name in axes.names})
-    return result.assign({name: env.variables[name] for name in categorical_names(env)})
+    classes = {name: env.variables[name] for name in categorical_names(env)}
+    return cast(Predictors, result.assign(classes))

@@ -1,5 +1,6 @@
 """What keeps a scenario from passing for something that it is not."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping
 
 import dask
@@ -11,7 +12,7 @@ from xsdm.common.messages import listing, refusal, warn
 from xsdm.common.names import is_bioclim
 from xsdm.common.parallel import active_client
 from xsdm.common.units import FEWEST_CELLS, other_units, paired_mismatch
-from xsdm.grid.readers import reader_of
+from xsdm.grid.readers import Key, reader_of
 from xsdm.grid.stack import Stack
 from xsdm.scorers.tiles import is_valid
 
@@ -70,7 +71,8 @@ def check_something_changes(stack: Stack) -> None:
 
 def _read(layer: xr.Variable, windows: list[Window]) -> list[Array]:
     """Windows of the first plane. A file gives just those cells, not their whole chunks."""
-    keys = [(*[0] * (layer.ndim - 2), *window) for window in windows]
+    first_plane = (0,) * (layer.ndim - 2)
+    keys: list[Key] = [(*first_plane, *window) for window in windows]
     source = reader_of(layer.data) or layer.data
     scheduler = active_client() or "synchronous"
     parts = dask.compute(*(source[key] for key in keys), scheduler=scheduler)
@@ -78,7 +80,7 @@ def _read(layer: xr.Variable, windows: list[Window]) -> list[Array]:
 
 
 def _spans(size: int) -> list[slice]:
-    count = min(-(-size // _WINDOW_SIDE), _WINDOWS_PER_AXIS)
+    count = min(math.ceil(size / _WINDOW_SIDE), _WINDOWS_PER_AXIS)
     starts = np.arange(count) * size // count
     ends = np.minimum(starts + _WINDOW_SIDE, np.append(starts[1:], size))
     return [slice(int(start), int(end)) for start, end in zip(starts, ends, strict=True)]

@@ -1,40 +1,48 @@
 """Climate models, pathways and periods as dimensions of one Dataset."""
 
+from __future__ import annotations
+
 import re
 import string
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import TypeVar, cast
 
 import dask.array as da
 import xarray as xr
 from dask.base import tokenize
 
+from xsdm.common.docstrings import described
+from xsdm.common.labelled import Predictors
 from xsdm.common.messages import listing
 from xsdm.common.names import find_name, match_names
 from xsdm.common.schema import as_names, check_present
 from xsdm.common.units import other_units, same_unit, units_conflict
-from xsdm.grid.grid import Grid
+from xsdm.grid.crs import CRSLike
+from xsdm.grid.grid import Grid, Raster
 from xsdm.grid.readers import StackedReader, lazy_array, reader_of
 from xsdm.grid.stack import Stack
+from xsdm.io.layers import Chunks
 from xsdm.io.lineage import Lineage
-from xsdm.io.locations import Location, without_secrets
+from xsdm.io.locations import Location, PathLike, StorageOptions, without_secrets
 from xsdm.io.predictors import open_predictors
 from xsdm.prepare.scenario_checks import STATIC_MARK, UNCHECKED_MARK, check_names, check_values
 
+Label = TypeVar("Label", bound=Hashable)
 Layers = dict[Hashable, xr.Variable]
 _CLASS_ATTRIBUTES = ("categorical", "flag_values", "flag_meanings")
 
 
 def stack_scenarios(
-    scenarios: Mapping[Any, xr.Dataset],
+    scenarios: Mapping[Label, xr.Dataset],
     *,
     dims: str | Sequence[str] = "scenario",
     static: xr.Dataset | None = None,
     unchanged: Iterable[str] = (),
     check_units: bool = True,
-) -> xr.Dataset:
+) -> Predictors:
     """Join Datasets on one grid along new dimensions, lazily.
 
     A few small windows are read at once, to refuse a scenario that is empty or in other units.
@@ -61,9 +69,17 @@ def stack_scenarios(
     -------
     Dataset
         The scenarios' layers along ``dims``, and the static ones without.
+
+    Examples
+    --------
+    >>> today = xsdm.datasets.virtual_landscape((40, 50))
+    >>> warmer = {"mild": today[["temperature"]] + 2, "severe": today[["temperature"]] + 4}
+    >>> future = xsdm.stack_scenarios(warmer, static=today)
+    >>> future["temperature"].dims, future["soil"].dims
+    (('scenario', 'y', 'x'), ('y', 'x'))
     """
     dim_names = as_names(dims)
-    keyed = {key if isinstance(key, tuple) else (key,): env for key, env in scenarios.items()}
+    keyed = {_as_key(label): env for label, env in scenarios.items()}
     labels = _labels(list(keyed), dim_names)
     opened = {listing(key): open_predictors(keyed[key]) for key in product(*labels)}
     first = next(iter(opened.values()))
@@ -99,7 +115,12 @@ def stack_scenarios(
             layers[name] = xr.Variable(layer.dims, layer.data, {**layer.attrs, STATIC_MARK: 1})
     own_axes = first.drop_dims(Grid.of(first).dims).coords
     new_axes = dict(zip(dim_names, labels, strict=True))
-    return xr.Dataset(layers, {**base.coords, **own_axes, **grid.coordinates(base), **new_axes})
+    coordinates = {**base.coords, **own_axes, **grid.coordinates(base), **new_axes}
+    return cast(Predictors, xr.Dataset(layers, coordinates))
+
+
+def _as_key(label: Hashable) -> tuple[Hashable, ...]:
+    return label if isinstance(label, tuple) else (label,)
 
 
 def _labels(keys: list[tuple[Hashable, ...]], dims: Sequence[str]) -> list[list[Hashable]]:
@@ -149,24 +170,29 @@ def _stack_layer(
     return xr.Variable((*dims, *chunks), stacked, dict(parts[0].attrs))
 
 
-def _stacked(arrays: list[Any], leading: tuple[int, ...]) -> Any:
-    readers = tuple(map(reader_of, arrays))
-    if not all(readers):
+def _stacked(arrays: list[da.Array], leading: tuple[int, ...]) -> da.Array:
+    readers = tuple(filter(None, map(reader_of, arrays)))
+    if len(readers) < len(arrays):
         return da.stack(arrays).reshape(*leading, *arrays[0].shape)
     name = f"scenarios-{tokenize([array.name for array in arrays], leading)}"
-    return lazy_array(
-        StackedReader(readers, leading), (*[1] * len(leading), *arrays[0].chunks), name
-    )
+    chunks = (*[1] * len(leading), *arrays[0].chunks)
+    return lazy_array(StackedReader(readers, leading), chunks, name)
 
 
+@described(stack_scenarios, open_predictors)
 def open_scenarios(
     pattern: str,
     *,
     static: xr.Dataset | None = None,
     unchanged: Iterable[str] = (),
     check_units: bool = True,
-    **options: Any,
-) -> xr.Dataset:
+    categorical: Iterable[str] = (),
+    crs: CRSLike | None = None,
+    chunks: Chunks = "auto",
+    like: Raster | PathLike | None = None,
+    nodata: float | Mapping[str, float] | None = None,
+    storage_options: StorageOptions = None,
+) -> Predictors:
     """Open files whose paths name their scenario, with a dimension for each ``{field}``.
 
     Parameters
@@ -174,17 +200,45 @@ def open_scenarios(
     pattern
         For example ``"future/wc2.1_10m_bioc_{gcm}_{pathway}_{period}.tif"`` or
         ``"future/{pathway}/*.tif"``.
-    static, unchanged, check_units
-        As for ``stack_scenarios``.
-    **options
-        As for ``open_predictors``.
 
     Returns
     -------
     Dataset
         The scenarios' layers along the fields, and the static ones without.
+
+    Examples
+    --------
+    >>> today = xsdm.datasets.virtual_landscape((40, 50))
+    >>> xsdm.write(today["temperature"] + 2, "future/ssp245/temperature.tif")
+    >>> xsdm.write(today["temperature"] + 4, "future/ssp585/temperature.tif")
+    >>> future = xsdm.open_scenarios("future/{pathway}/*.tif", static=today[["soil"]])
+    >>> future["pathway"].values.tolist()
+    ['ssp245', 'ssp585']
     """
-    location = Location.of(pattern, options.get("storage_options"))
+    dims, keys = _find_scenarios(pattern, storage_options)
+    open_files = partial(
+        open_predictors,
+        categorical=as_names(categorical),
+        crs=crs,
+        chunks=chunks,
+        like=like,
+        nodata=nodata,
+        storage_options=storage_options,
+    )
+    scenarios = {}
+    for key in keys:
+        labels = dict(zip(dims, key, strict=True))
+        scenarios[key] = open_files(pattern.format_map(labels))
+    return stack_scenarios(
+        scenarios, dims=dims, static=static, unchanged=unchanged, check_units=check_units
+    )
+
+
+def _find_scenarios(
+    pattern: str, storage_options: StorageOptions
+) -> tuple[list[str], list[tuple[str, ...]]]:
+    """The pattern's fields, and each combination of their values for which there is a file."""
+    location = Location.of(pattern, storage_options)
     parts = [(text, name) for text, name, *_ in string.Formatter().parse(location.path)]
     fields = [name for _, name in parts if name]
     dims = list(dict.fromkeys(fields))
@@ -204,10 +258,4 @@ def open_scenarios(
             keys.add(tuple(found[dim] for dim in dims))
     if not keys:
         raise FileNotFoundError(f"No file matches {without_secrets(pattern)!r}.")
-    scenarios = {
-        key: open_predictors(pattern.format_map(dict(zip(dims, key, strict=True))), **options)
-        for key in sorted(keys)
-    }
-    return stack_scenarios(
-        scenarios, dims=dims, static=static, unchanged=unchanged, check_units=check_units
-    )
+    return dims, sorted(keys)

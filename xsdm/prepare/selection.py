@@ -1,5 +1,7 @@
 """Choosing a set of predictors that are not collinear."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 
 import pandas as pd
@@ -25,11 +27,36 @@ def select_predictors(
 
     Constant predictors go and categorical ones stay. The response plays no part, so the choice
     cannot leak into cross-validation. A Dataset is judged on 20,000 fixed cells within ``mask``.
+
+    Parameters
+    ----------
+    data
+        The predictors, as layers or as a table's columns.
+    max_correlation
+        The largest absolute correlation between two that are kept; None for no limit.
+    max_vif
+        The largest variance inflation factor among those kept; None for no limit.
+    method
+        The correlation: "pearson" or "spearman".
+    mask
+        For layers: judge only the cells where this is true.
+
+    Returns
+    -------
+    list
+        The names to keep, in their order.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> len(xsdm.select_predictors(env[["temperature", "winter_cold", "soil"]]))
+    2
     """
     classes = []
     if isinstance(data, xr.Dataset):
         classes = categorical_names(data)
-        data = pd.DataFrame(draw_cells(Stack.of(data), _CELLS, [0], mask=mask)[0].values)
+        (cells,) = draw_cells(Stack.of(data), _CELLS, seeds=[0], mask=mask)
+        data = pd.DataFrame(cells.values)
     numeric = data.drop(columns=list(Schema.of(data, classes).categorical))
     dropped = list(numeric.columns[numeric.nunique() < 2])
     if max_correlation is not None:

@@ -1,27 +1,49 @@
 """Records from range maps, atlases and scanned maps."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.grid.blockwise import reduce_blocks
-from xsdm.grid.grid import parse_crs
-from xsdm.grid.points import Places, as_points, cell_numbers, cell_points, make_points
+from xsdm.grid.crs import parse_crs
+from xsdm.grid.points import Places, Points, as_points, cell_numbers, cell_points, make_points
 from xsdm.grid.sampling import Picked, join_picked
 from xsdm.grid.stack import Block, Stack
-from xsdm.prepare.masks import Polygons
+from xsdm.prepare.masks import Polygons, Shapes
 
 
-def range_points(env: xr.Dataset, polygons: Any) -> gpd.GeoDataFrame:
-    """The centre of every valid cell that lies in the polygons of a range map."""
+@described()
+def range_points(env: xr.Dataset, polygons: Shapes) -> gpd.GeoDataFrame:
+    """The centre of every valid cell that lies in the polygons of a range map.
+
+    Parameters
+    ----------
+    polygons
+        A GeoDataFrame or GeoSeries in any CRS, or a shapely geometry in the grid's.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        A point for each cell, in the grid's CRS.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> import shapely
+    >>> len(env.sdm.range_points(shapely.box(17, 45, 18, 46)))
+    25
+    """
     stack = Stack.of(env).flat("range_points")
     job = partial(_cells_within, Polygons.of(polygons, stack.grid))
     (cells,) = reduce_blocks(stack, job, join_picked, "range-points")
@@ -35,8 +57,9 @@ def _cells_within(polygons: Polygons, block: Block) -> Picked:
     return [(rows + block.rows.start) * block.grid.x.size + columns + block.columns.start]
 
 
+@described()
 def atlas_points(
-    env: xr.Dataset, squares: Any, *, how: str = "cells", size_km: float | None = None
+    env: xr.Dataset, squares: Points, *, how: str = "cells", size_km: float | None = None
 ) -> gpd.GeoDataFrame:
     """Records from the occupied squares of an atlas.
 
@@ -46,6 +69,13 @@ def atlas_points(
         Polygons; or, with ``size_km``, the squares' centres in the atlas's projected CRS.
     how
         "cells" gives every valid cell within the squares, "centroids" one point per square.
+    size_km
+        The side of a square, if ``squares`` holds their centres.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        The cells' centres; or the squares' rows, each with its centroid.
     """
     check_choice("value of how", how, ("cells", "centroids"))
     check_positive("size_km", size_km)
@@ -58,13 +88,12 @@ def atlas_points(
         squares = squares.set_geometry(squares.buffer(half, cap_style="square"))
     if how == "cells":
         return range_points(env, squares)
-    return squares.set_geometry(
-        shapely.centroid(np.asarray(squares.geometry.array)), crs=squares.crs
-    )
+    centroids = shapely.centroid(np.asarray(squares.geometry.array))
+    return squares.set_geometry(centroids, crs=squares.crs)
 
 
 def georeference(
-    pixels: Any, *, tie_pixels: Any, tie_places: Any, order: int = 1
+    pixels: ArrayLike, *, tie_pixels: ArrayLike, tie_places: Points, order: int = 1
 ) -> tuple[gpd.GeoDataFrame, float]:
     """Place points digitised from a scanned map, by a polynomial through tie points.
 
@@ -84,10 +113,8 @@ def georeference(
         With no more tie points than the order needs, that error is zero and says nothing.
     """
     check_choice("order", order, (1, 2, 3))
-    ties, places = (
-        np.asarray(tie_pixels, float),
-        Places.of(tie_places).require_crs("georeferencing"),
-    )
+    ties = np.asarray(tie_pixels, float)
+    places = Places.of(tie_places).require_crs("georeferencing")
     if ties.shape != (len(places), 2):
         raise ValueError(f"Expected a (column, row) for each of the {len(places)} tie places.")
 
@@ -97,9 +124,8 @@ def georeference(
         return np.column_stack([u**i * v**j for i, j in powers])
 
     is_degrees = parse_crs(str(places.crs)).is_geographic
-    targets = np.column_stack(
-        [np.unwrap(places.x, period=360) if is_degrees else places.x, places.y]
-    )
+    eastings = np.unwrap(places.x, period=360) if is_degrees else places.x
+    targets = np.column_stack([eastings, places.y])
     solution, _, rank, _ = np.linalg.lstsq(terms(ties), targets)
     if rank < len(solution):
         raise ValueError(f"Order {order} needs {len(solution)} tie points, spread over the map.")
@@ -110,9 +136,23 @@ def georeference(
     return points, float(np.sqrt((errors**2).sum(axis=1).mean()))
 
 
-def describe_sources(env: xr.Dataset, sources: Mapping[str, Any]) -> pd.DataFrame:
-    """For each set of records: its points, the cells they occupy, and their convex hull in km²."""
-    grid, rows = Stack.of(env).grid, {}
+@described()
+def describe_sources(env: xr.Dataset, sources: Mapping[str, Points]) -> pd.DataFrame:
+    """Compare sets of records by their size and spread.
+
+    Parameters
+    ----------
+    sources
+        The points of each set, by its name.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per set: its ``points``, the ``cells`` that they occupy, and the area of their convex
+        hull, ``hull_km2``.
+    """
+    grid = Stack.of(env).grid
+    rows = {}
     for name, points in sources.items():
         cells = cell_numbers(grid, points, none_is_fine=True)
         places = Places.of(points).on(grid).require_crs("areas")

@@ -1,5 +1,7 @@
 """Thinning records by cell, by distance or in environmental space."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import geopandas as gpd
@@ -57,6 +59,14 @@ def thin(
     geopandas.GeoDataFrame
         The kept rows, in the input's order and with its index. ``attrs["thinned"]`` counts what
         went.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((40, 50))
+    >>> import pandas as pd
+    >>> records = pd.DataFrame({"lon": [17.1, 17.4, 19.1], "lat": [45.1, 45.1, 45.1]})
+    >>> list(env.sdm.thin(records, distance_km=50).index)
+    [0, 2]
     """
     check_positive("distance_km", distance_km)
     check_positive("bins", bins)
@@ -80,15 +90,14 @@ def thin(
         classes = categorical_names(env)
         values = values_at(Stack.of(env, environment), rows[kept], columns[kept])
         keys = [
-            v if name in classes else pd.cut(v, bins, labels=False) for name, v in values.items()
+            layer if name in classes else pd.cut(layer, bins, labels=False)
+            for name, layer in values.items()
         ]
         kept = kept[~repeats([groups[kept], *keys])]
     thinned = records.iloc[np.sort(kept)].copy()
-    rule = (
-        "one record per cell"
-        if distance_km is None
-        else f"records at least {distance_km:g} km apart"
-    )
+    rule = "one record per cell"
+    if distance_km is not None:
+        rule = f"records at least {distance_km:g} km apart"
     if environment is not None:
         rule += f", and one per cell of environmental space ({bins} bins a predictor)"
     thinned.attrs["thinning"] = rule

@@ -20,7 +20,8 @@ def warped(data: da.Array, warp: Warp, *, categorical: bool) -> da.Array:
     token = tokenize(data.name, repr(warp), categorical)
     name = f"resample-{token}"
     dtype = np.promote_types(data.dtype, np.float32)
-    row_edges, column_edges = (np.cumsum([0, *sizes]) for sizes in data.chunks[-2:])
+    row_edges = np.cumsum([0, *data.chunks[-2]])
+    column_edges = np.cumsum([0, *data.chunks[-1]])
     extra_chunks = data.chunks[:-2]
     graph: dict[Key, tuple[object, ...]] = {}
     for chunk, pieces in plan(warp).items():
@@ -31,12 +32,11 @@ def warped(data: da.Array, warp: Warp, *, categorical: bool) -> da.Array:
                 rows = _chunks_holding(piece.rows, row_edges)
                 columns = _chunks_holding(piece.columns, column_edges)
                 starts = (row_edges[rows], column_edges[columns])
-                job = partial(resample_window, warp, piece.window, categorical, dtype, *starts)
-                keys.append((f"resample-piece-{token}", *extra, *place, number))
-                graph[keys[-1]] = (
-                    job,
-                    [[(data.name, *extra, i, j) for j in columns] for i in rows],
-                )
+                task = partial(resample_window, warp, piece.window, categorical, dtype, *starts)
+                sources = [[(data.name, *extra, i, j) for j in columns] for i in rows]
+                key = (f"resample-piece-{token}", *extra, *place, number)
+                graph[key] = (task, sources)
+                keys.append(key)
             leading = tuple(sizes[k] for sizes, k in zip(extra_chunks, extra, strict=True))
             windows = [piece.window for piece in pieces]
             graph[name, *extra, *place] = (partial(_join, chunk, windows, leading, dtype), keys)

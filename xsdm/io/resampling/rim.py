@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from xsdm.arrays import Array
-from xsdm.grid.grid import WGS84, Grid, reproject
+from xsdm.grid.crs import WGS84, reproject
+from xsdm.grid.grid import Grid
 
 _CELLS_PER_SIDE = 1024
 

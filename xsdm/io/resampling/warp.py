@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xsdm.arrays import Array
-from xsdm.grid.grid import Grid, parse_crs, reproject
+from xsdm.grid.crs import parse_crs, reproject
+from xsdm.grid.grid import Grid
 from xsdm.io.resampling.kernels import Spans, refine_rows, torn_boxes
 
 _NODE_SPACING = 16  # Target cells between the points that are projected exactly.
