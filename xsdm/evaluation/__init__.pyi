@@ -18,8 +18,8 @@ from .metrics import deviance_explained as deviance_explained
 from .metrics import evaluate as evaluate
 from .metrics import scorer as scorer
 from .metrics import scoring as scoring
-from .ranking import best_subset as best_subset
 from .ranking import select_models as select_models
 from .ranking import track_metrics as track_metrics
+from .regression import best_subset as best_subset
 from .thresholds import find_threshold as find_threshold
 from .thresholds import tss_curve as tss_curve

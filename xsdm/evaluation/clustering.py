@@ -1,11 +1,14 @@
 """Groups of maps that look alike."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.cluster import KMeans
@@ -23,25 +26,48 @@ METHODS = ("hierarchical", "kmeans", "pam")
 
 @dataclass(frozen=True)
 class MapClusters:
-    """The result of ``cluster_maps``."""
+    """The result of ``cluster_maps``.
+
+    Attributes
+    ----------
+    distances
+        Euclidean, between maps standardised to mean 0 and standard deviation 1.
+    validity
+        ``silhouette`` and ``dunn`` for each method and number of clusters tried, best first.
+    labels
+        The cluster of each map, from 1, in the best partition.
+    linkage
+        Average linkage, for a dendrogram.
+    means
+        Each cluster's mean map, lazy if the maps are.
+    """
 
     distances: pd.DataFrame
-    """Euclidean, between maps standardised to mean 0 and standard deviation 1."""
     validity: pd.DataFrame
-    """``silhouette`` and ``dunn`` for each method and number of clusters tried, best first."""
     labels: pd.Series
-    """The cluster of each map, from 1, in the best partition."""
     linkage: Array
-    """Average linkage, for a dendrogram."""
     means: xr.DataArray
-    """Each cluster's mean map, lazy if the maps are."""
 
 
-def dunn_index(distances: Array, labels: Array) -> float:
-    """The smallest distance between clusters over the largest within one."""
+def dunn_index(distances: ArrayLike, labels: ArrayLike) -> float:
+    """The smallest distance between clusters over the largest within one.
+
+    Parameters
+    ----------
+    distances
+        A square matrix.
+    labels
+        The cluster of each of its rows.
+
+    Returns
+    -------
+    float
+        Higher for clusters that are compact and far apart; infinite if each is one point.
+    """
+    matrix = np.asarray(distances)
     same = np.equal.outer(labels, labels)
-    widest = np.asarray(distances)[same].max()
-    return float(np.asarray(distances)[~same].min() / widest) if widest else np.inf
+    widest = matrix[same].max()
+    return float(matrix[~same].min() / widest) if widest else np.inf
 
 
 def partition(distances: Array, method: str, k: int) -> Array:
@@ -73,14 +99,16 @@ def _medoids(distances: Array, k: int) -> list[int]:
         costs = np.minimum(distances, nearest).sum(axis=0)
         return costs.min(), [*others, int(costs.argmin())]
 
-    cost, chosen = np.inf, list[int]()
+    cost = np.inf
+    chosen: list[int] = []
     for _ in range(k):
         cost, chosen = best_with(chosen)
     while True:
         swap_cost, swapped = min(best_with(chosen[:j] + chosen[j + 1 :]) for j in range(k))
         if swap_cost >= cost * (1 - 1e-12):
             return chosen
-        cost, chosen = swap_cost, swapped
+        cost = swap_cost
+        chosen = swapped
 
 
 def _moments(block: Block) -> Moments:
@@ -97,6 +125,21 @@ def cluster_maps(
 
     The method and the number of clusters are those with the best mean rank on silhouette width
     and Dunn index. Only cells that are valid in every map count.
+
+    Parameters
+    ----------
+    maps
+        Three or more, as ``predict`` gives for a mapping of models.
+    methods
+        Those to try, of "hierarchical" (average linkage), "kmeans" and "pam" (around medoids).
+    n_clusters
+        The numbers of clusters to try.
+
+    Returns
+    -------
+    MapClusters
+        Each map's cluster in ``labels`` and the clusters' ``means``; also the ``distances``, their
+        ``linkage``, and the ``validity`` of each partition tried.
     """
     grid = Grid.of(maps)
     dims: list[Hashable] = [dim for dim in maps.dims if dim not in grid.dims]
@@ -105,36 +148,51 @@ def cluster_maps(
     if len(layers) < 3:
         raise ValueError(f"Clustering needs at least three maps, got {len(layers)}.")
     stack = Stack(maps, grid, tuple(range(len(layers))), tuple(layers))
-    moments = reduce_blocks(stack, _moments, Moments.merge, "map-distances")
-    if moments.count < 2:
-        raise ValueError("No cells are valid in every map. Leave out the maps of failed fits.")
-    r = moments.correlation
-    squared = (np.add.outer(np.diag(r), np.diag(r)) - 2 * r) * (moments.count - 1)
-    distances = np.sqrt(np.where(squared > 1e-12 * moments.count, squared, 0))
+    distances = _distances(stack)
     distinct = len(np.unique(distances.argmin(axis=1)))
     counts = [k for k in n_clusters if 2 <= k <= min(distinct, len(layers) - 1)]
     if not counts:
         raise ValueError(f"Cannot form that many clusters from {distinct} different maps.")
     tried = {(method, k): partition(distances, method, k) for method in methods for k in counts}
-    validity = pd.DataFrame(
-        [
-            (silhouette_score(distances, c, metric="precomputed"), dunn_index(distances, c))
-            for c in tried.values()
-        ],
-        pd.MultiIndex.from_tuples(tried, names=["method", "clusters"]),
-        ["silhouette", "dunn"],
-    )
-    ranks = validity.round(9).rank(ascending=False, method="min")
-    validity = validity.iloc[np.lexsort((ranks["silhouette"], ranks.mean(axis=1)))]
+    validity = _validity(distances, tried)
     labels = pd.factorize(tried[validity.index[0]])[0] + 1
     indexes = [ordered.get_index(dim) for dim in dims]
     index = indexes[0] if len(dims) == 1 else pd.MultiIndex.from_product(indexes, names=dims)
-    groups = [[layers[k].data for k in np.flatnonzero(labels == c)] for c in np.unique(labels)]
-    means = stack.wrap(np.stack([sum(g) / len(g) for g in groups]), "suitability", "cluster")
     return MapClusters(
-        pd.DataFrame(distances, index, index),
-        validity,
-        pd.Series(labels, index, name="cluster"),
-        _linkage(distances),
-        means.assign_coords(cluster=np.unique(labels)),
+        distances=pd.DataFrame(distances, index, index),
+        validity=validity,
+        labels=pd.Series(labels, index, name="cluster"),
+        linkage=_linkage(distances),
+        means=_means(stack, labels),
     )
+
+
+def _distances(stack: Stack) -> Array:
+    """Between the standardised layers, from their correlations."""
+    moments = reduce_blocks(stack, _moments, Moments.merge, "map-distances")
+    if moments.count < 2:
+        raise ValueError("No cells are valid in every map. Leave out the maps of failed fits.")
+    r = moments.correlation
+    squared = (np.add.outer(np.diag(r), np.diag(r)) - 2 * r) * (moments.count - 1)
+    return np.sqrt(np.where(squared > 1e-12 * moments.count, squared, 0))
+
+
+def _validity(distances: Array, tried: dict[tuple[str, int], Array]) -> pd.DataFrame:
+    """A row per partition, best first."""
+    labels = list(tried.values())
+    scores = {
+        "silhouette": [silhouette_score(distances, own, metric="precomputed") for own in labels],
+        "dunn": [dunn_index(distances, own) for own in labels],
+    }
+    table = pd.DataFrame(scores, pd.MultiIndex.from_tuples(tried, names=["method", "clusters"]))
+    ranks = table.round(9).rank(ascending=False, method="min")
+    return table.iloc[np.lexsort((ranks["silhouette"], ranks.mean(axis=1)))]
+
+
+def _means(stack: Stack, labels: Array) -> xr.DataArray:
+    clusters = np.unique(labels)
+    means = []
+    for cluster in clusters:
+        members = [stack.variables[k].data for k in np.flatnonzero(labels == cluster)]
+        means.append(sum(members) / len(members))
+    return stack.wrap(np.stack(means), "suitability", "cluster").assign_coords(cluster=clusters)

@@ -210,7 +210,7 @@ class SpatialBlocks(Splitter):
     >>> env = xsdm.datasets.virtual_landscape((40, 50)).compute()
     >>> records = xsdm.datasets.virtual_species(env).presences(80, random_state=0)
     >>> blocks = xsdm.evaluation.SpatialBlocks(n_splits=3, block_km=100)
-    >>> len(env.sdm.fit(records, "glm", background=500, cv=blocks, random_state=0).fold_scores)
+    >>> len(env.sdm.fit(records, "glm", cv=blocks, random_state=0).fold_scores)
     3
     """
 

@@ -1,19 +1,23 @@
 """The ground-truth score of Konowalik and Nosol (2021)."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from xsdm.common.docstrings import described
 from xsdm.evaluation.thresholds import paired
 
 
+@described()
 def ground_truth_score(
-    observed: Any,
-    predicted: Any,
+    observed: ArrayLike,
+    predicted: ArrayLike,
     *,
-    regions: Any = None,
+    regions: ArrayLike | None = None,
     map_range: tuple[float, float] | None = None,
     ratings: Mapping[str, float] | None = None,
 ) -> float:
@@ -30,13 +34,20 @@ def ground_truth_score(
     ratings
         Your own judgement of each region: 0 to 1 for how well an occupied one is mapped, and
         -1 to 0 for over-prediction in an unoccupied one.
+
+    Returns
+    -------
+    float
+        Higher is better. Without ratings, a perfect map scores the number of regions.
     """
     y, p = paired(observed, predicted)
     low, high = map_range or (p.min(), p.max())
     given = np.array(list((ratings or {}).values()), float)
     if not (np.abs(given) <= 1).all():
         raise ValueError(f"Ratings must lie from -1 to 1, got {given.tolist()}.")
-    squared = pd.Series((y - (p - low) / ((high - low) or 1)) ** 2)
+    rescaled = (p - low) / ((high - low) or 1)
+    squared = pd.Series((y - rescaled) ** 2)
     region = np.zeros(len(y)) if regions is None else np.asarray(regions)
     errors = np.sqrt(squared.groupby([region, y], dropna=False).mean())
-    return float((1 - errors.groupby(level=0, dropna=False).sum()).sum() + given.sum())
+    by_region = 1 - errors.groupby(level=0, dropna=False).sum()
+    return float(by_region.sum() + given.sum())

@@ -94,7 +94,7 @@ def permutation_importance(
     --------
     >>> env = xsdm.datasets.virtual_landscape((40, 50)).compute()
     >>> records = xsdm.datasets.virtual_species(env).presences(80, random_state=0)
-    >>> model = env.sdm.fit(records, "glm", background=500, cv=None, random_state=0)
+    >>> model = env.sdm.fit(records, "glm", cv=None, random_state=0)
     >>> list(xsdm.explain.permutation_importance(model).columns)
     ['importance', 'sd', 'percent']
     """

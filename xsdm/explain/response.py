@@ -97,7 +97,7 @@ def partial_dependence(
     --------
     >>> env = xsdm.datasets.virtual_landscape((40, 50)).compute()
     >>> records = xsdm.datasets.virtual_species(env).presences(80, random_state=0)
-    >>> model = env.sdm.fit(records, "glm", background=500, cv=None, random_state=0)
+    >>> model = env.sdm.fit(records, "glm", cv=None, random_state=0)
     >>> dict(xsdm.explain.partial_dependence(model, "temperature").sizes)
     {'temperature': 50}
     >>> xsdm.explain.partial_dependence({"glm": model}, "temperature").dims

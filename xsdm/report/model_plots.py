@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,7 +110,7 @@ class ModelPlots:
     --------
     >>> env = xsdm.datasets.virtual_landscape((40, 50)).compute()
     >>> records = xsdm.datasets.virtual_species(env).presences(80, random_state=0)
-    >>> model = env.sdm.fit(records, "glm", background=500, cv=None, random_state=0)
+    >>> model = env.sdm.fit(records, "glm", cv=None, random_state=0)
     >>> model.plot.map(title="A virtual species").get_title()
     'A virtual species'
     """
@@ -141,7 +140,7 @@ class ModelPlots:
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
-        **imshow: Any,
+        **imshow: object,
     ) -> Axes | Array:
         """Suitability, with the presences and the edge of the study area.
 
@@ -175,10 +174,11 @@ class ModelPlots:
         *,
         layer: str = "mess",
         points: Points | None = None,
+        study_area: xr.DataArray | None = None,
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
-        **imshow: Any,
+        **imshow: object,
     ) -> Axes | Array:
         """Where the predictors are unlike those of the training sites.
 
@@ -188,6 +188,8 @@ class ModelPlots:
             One of those of ``ds.sdm.novelty``. In "mess", red is outside the training range.
         points
             Records to mark on the map.
+        study_area
+            A mask on the same grid, whose edge is drawn.
 
         Returns
         -------
@@ -195,7 +197,9 @@ class ModelPlots:
             An array of them if the predictors have other dimensions.
         """
         found = novelty(self._env(env), self._model)[layer]
-        return plot_map(found, points, ax=ax, figure=figure, title=title, **imshow)
+        return plot_map(
+            found, points, ax=ax, figure=figure, title=title, study_area=study_area, **imshow
+        )
 
     @described(novelty)
     def range_change(
@@ -205,10 +209,11 @@ class ModelPlots:
         *,
         dispersal: str | float = "unlimited",
         points: Points | None = None,
+        study_area: xr.DataArray | None = None,
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
-        **imshow: Any,
+        **imshow: object,
     ) -> Axes | Array:
         """Loss, stable range and gain, at the model's threshold.
 
@@ -229,7 +234,9 @@ class ModelPlots:
         before = predict(self._env(env), self._model)
         after = predict(future, self._model)
         change = range_change(before, after, threshold=self._model.threshold, dispersal=dispersal)
-        return plot_map(change.map, points, ax=ax, figure=figure, title=title, **imshow)
+        return plot_map(
+            change.map, points, ax=ax, figure=figure, title=title, study_area=study_area, **imshow
+        )
 
     @styled
     @described(partial_dependence)

@@ -1,16 +1,20 @@
 """The comparison of algorithms and sources of records of Konowalik and Nosol (2021)."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, Literal
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.common.docstrings import described
+from xsdm.common.labelled import Map
 from xsdm.common.messages import SDMWarning, check_choice, warn
 from xsdm.common.parallel import compute, map_threads
 from xsdm.common.schema import as_names
@@ -21,11 +25,11 @@ from xsdm.evaluation.metrics import evaluate
 from xsdm.evaluation.ranking import MetricTracking, select_models, track_metrics
 from xsdm.fitting.arguments import OneSpecies
 from xsdm.fitting.batch import announce_batch, attempt
-from xsdm.fitting.ensemble import as_recipe
+from xsdm.fitting.ensemble import ModelLike, as_recipe
 from xsdm.fitting.model import Model
 from xsdm.fitting.plan import Plan
 from xsdm.grid.grid import Grid
-from xsdm.grid.points import find_column, locate
+from xsdm.grid.points import Points, find_column, locate
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack
 from xsdm.models.glm import GLM
@@ -38,7 +42,11 @@ from xsdm.sites.background import BACKGROUND_SIZE
 from xsdm.studies.algorithm_figures import AlgorithmFigures
 from xsdm.studies.layout import map_table
 
+Ratings: TypeAlias = Mapping[tuple[str, str], Mapping[str, float]]
+"""By source and model, a rating for each region."""
+
 _KEY = ["source", "model"]
+_OBSERVED_COLUMNS = "observed", "presence", "present", "pa", "occ"
 _NOT_METRICS = ["ground_truth", "threshold", "tp", "fp", "fn", "tn"]
 
 
@@ -48,21 +56,25 @@ class ModelStudy:
 
     Attributes
     ----------
+    env, records
+        The predictors, and the presences by source.
     models, failures
         By ``(source, model)``: the fitted ``Model``, or why there is none.
     maps
         Lazy suitability along ``source`` and ``model``; NaN where a fit failed.
     survey
         The predictors at the usable survey sites, with ``observed`` and ``region``.
+    ratings
+        Your regional ratings, by ``(source, model)``.
     """
 
     env: xr.Dataset
-    records: Mapping[str, Any]
+    records: Mapping[str, Points]
     models: dict[tuple[str, str], Model]
     failures: dict[tuple[str, str], str]
-    maps: xr.DataArray
+    maps: Map
     survey: pd.DataFrame
-    ratings: Mapping[tuple[str, str], Mapping[str, float]]
+    ratings: Ratings
 
     @property
     def plot(self) -> AlgorithmFigures:
@@ -81,37 +93,64 @@ class ModelStudy:
         As in the paper, each threshold maximises TSS on the survey itself.
         """
         dims = Grid.of(self.maps).dims
-        low, high = compute(
-            [self.maps.fillna(np.inf).min(dims), self.maps.fillna(-np.inf).max(dims)], "map ranges"
-        )
-        observed, rows = self.survey["observed"], {}
+        lowest = self.maps.fillna(np.inf).min(dims)
+        highest = self.maps.fillna(-np.inf).max(dims)
+        lowest, highest = compute([lowest, highest], "map ranges")
+        observed = self.survey["observed"]
+        rows = {}
         for key, model in self.models.items():
-            predicted, at = model.predict(self.survey), dict(zip(_KEY, key, strict=True))
-            extremes = float(low.sel(at)), float(high.sel(at))
-            options = {
-                "regions": self.survey["region"],
-                "map_range": extremes,
-                "ratings": self.ratings.get(key),
-            }
-            truth = ground_truth_score(observed, predicted, **options)
+            predicted = model.predict(self.survey)
+            at = dict(zip(_KEY, key, strict=True))
+            truth = ground_truth_score(
+                observed,
+                predicted,
+                regions=self.survey["region"],
+                map_range=(float(lowest.sel(at)), float(highest.sel(at))),
+                ratings=self.ratings.get(key),
+            )
             rows[key] = {"ground_truth": truth, **evaluate(observed, predicted)}
         return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=_KEY))
 
-    def rated(self, ratings: Mapping[tuple[str, str], Mapping[str, float]]) -> "ModelStudy":
-        """This study with your regional ratings, made after seeing the maps."""
+    def rated(self, ratings: Ratings) -> ModelStudy:
+        """This study with your regional ratings, made after seeing the maps.
+
+        Parameters
+        ----------
+        ratings
+            By ``(source, model)``, the ``ratings`` of ``ground_truth_score``.
+
+        Returns
+        -------
+        ModelStudy
+            A copy, whose ground-truth scores include them.
+        """
         for key in ratings:
             check_choice("(source, model)", key, self.models)
         return replace(self, ratings=ratings)
 
+    @described(select_models)
     def ranking(self, metrics: Sequence[str] = ("auc", "mae")) -> pd.DataFrame:
-        """``select_models`` on the scores."""
+        """``select_models`` on the scores.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per source and model, best first.
+        """
         return select_models(self.scores, metrics)
 
-    def track_metrics(self, **options: Any) -> MetricTracking:
-        """Table 2: which metrics predict the ground-truth score."""
-        return track_metrics(
-            self.scores.drop(columns=_NOT_METRICS), self.scores["ground_truth"], **options
-        )
+    @described(track_metrics)
+    def track_metrics(self, *, max_correlation: float = 0.8, max_vif: float = 5) -> MetricTracking:
+        """Table 2: which metrics predict the ground-truth score.
+
+        Returns
+        -------
+        MetricTracking
+            As from ``xsdm.evaluation.track_metrics``.
+        """
+        metrics = self.scores.drop(columns=_NOT_METRICS)
+        truth = self.scores["ground_truth"]
+        return track_metrics(metrics, truth, max_correlation=max_correlation, max_vif=max_vif)
 
     @cached_property
     def clusters(self) -> MapClusters:
@@ -126,9 +165,7 @@ class ModelStudy:
 def _survey(
     stack: Stack, truth: pd.DataFrame, observed: str | None, regions: str | None
 ) -> pd.DataFrame:
-    observed = observed or find_column(
-        truth.columns, "observed", "presence", "present", "pa", "occ"
-    )
+    observed = observed or find_column(truth.columns, *_OBSERVED_COLUMNS)
     if observed is None:
         raise ValueError("Name the survey's column of 0 and 1 with observed=....")
     for column in filter(None, (observed, regions)):
@@ -147,20 +184,21 @@ def _survey(
     return usable
 
 
-def _as_in_the_paper(model: object) -> object:
+def _as_in_the_paper(model: ModelLike) -> ModelLike:
     return GLM(terms="linear") if isinstance(model, str) and model == "glm" else model
 
 
+@described()
 def compare_models(
     env: xr.Dataset,
-    sources: Mapping[str, Any],
+    sources: Mapping[str, Points],
     *,
     truth: pd.DataFrame,
-    models: Iterable[str] | Mapping[str, Any] = tuple(ALGORITHMS),
+    models: Iterable[str] | Mapping[str, ModelLike] = tuple(ALGORITHMS),
     masks: Mapping[str, xr.DataArray] | xr.DataArray | None = None,
     observed: str | None = None,
     regions: str | None = None,
-    ratings: Mapping[tuple[str, str], Mapping[str, float]] | None = None,
+    ratings: Ratings | None = None,
     pca: bool | PCA = True,
     response: Literal[False] | None = None,
     random_state: RandomState = None,
@@ -186,6 +224,11 @@ def compare_models(
         True fits a PCA to the whole grid. For another area, pass ``env.sdm.pca(mask=...)``.
     response
         False says that every row of the sources is a presence, whatever their other columns.
+
+    Returns
+    -------
+    ModelStudy
+        The models and maps, with the paper's tables, and its figures under ``plot``.
     """
     stack = Stack.of(env).flat("Fitting")
     seed = as_seed(random_state)
@@ -220,11 +263,12 @@ def compare_models(
         plans = {name: attempt(gather, name) for name in sources}
 
     def fit(key: tuple[str, str]) -> Model | str:
-        plan = plans[key[0]]
+        source, label = key
+        plan = plans[source]
         if isinstance(plan, str):
             return plan
         about = plan.about | {"background": "random cells of the source's mask"}
-        own = replace(plan, recipe=recipes[key[1]], seed=derive(seed, *key), about=about)
+        own = replace(plan, recipe=recipes[label], seed=derive(seed, *key), about=about)
         return attempt(own.fit, "")
 
     keys = list(product(sources, recipes))
@@ -233,4 +277,5 @@ def compare_models(
     failures = {key: reason for key, reason in outcomes.items() if isinstance(reason, str)}
     announce_batch(fitted, failures)
     maps = map_table(env, fitted, {"source": list(sources), "model": list(recipes)})
-    return ModelStudy(env, sources, fitted, failures, maps, survey, {}).rated(ratings or {})
+    study = ModelStudy(env, sources, fitted, failures, cast(Map, maps), survey, ratings={})
+    return study.rated(ratings or {})

@@ -1,23 +1,50 @@
 """The figures of Cerasoli et al. (2017)."""
 
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Hashable
+
+from matplotlib.axes import Axes
+from mpl_toolkits.mplot3d import Axes3D
+
+from xsdm import studies
+from xsdm.arrays import Array
 from xsdm.explain import contributions, interactions, partial_dependence
 from xsdm.report.maps import plot_map
 from xsdm.report.model_plots import draw_response
 from xsdm.report.style import GREEN, GREY, ORANGE, colour, panels, styled
 
+LEADING = 3
+"""How many of a model's predictors the paper shows."""
+
 
 class BackgroundFigures:
-    """``study.plot``. Each method returns matplotlib axes."""
+    """``study.plot``: the figures of Cerasoli et al. (2017).
 
-    def __init__(self, study: Any) -> None:
+    Parameters
+    ----------
+    study
+        From ``compare_backgrounds``.
+    """
+
+    def __init__(self, study: studies.BackgroundStudy) -> None:
         self._study = study
         self._schemes = list(dict.fromkeys(scheme for _, scheme in study.models))
 
     @styled
-    def boxes(self, metric: str = "auc") -> Any:
-        """Figures 2 and 3: a column of ``study.samples`` by scheme. AUC comes with both TSS."""
+    def boxes(self, metric: str = "auc") -> Array:
+        """Figures 2 and 3: a column of ``study.samples`` by scheme. AUC comes with both TSS.
+
+        Parameters
+        ----------
+        metric
+            The column, such as "auc" or "deviance_explained".
+
+        Returns
+        -------
+        numpy.ndarray
+            The axes of the panels.
+        """
         study = self._study
         axes = panels(len(study.species), size=(3, 3.2), sharey=True)
         for ax, name in zip(axes, study.species, strict=True):
@@ -31,37 +58,31 @@ class BackgroundFigures:
                 meanprops={"marker": "s", "markerfacecolor": "white", "markeredgecolor": "black"},
             )
             ax.set_title(str(name))
-            if metric == "auc":
-                own = study.thresholds.xs(name)
-                ax.plot(
-                    [1, 2, 3],
-                    own["p10_tss"],
-                    "^",
-                    color=ORANGE,
-                    label="TSS, 10th percentile",
-                    zorder=3,
-                )
-                ax.plot(
-                    [1, 2, 3],
-                    own["max_tss"],
-                    "*",
-                    color=GREEN,
-                    label="TSS, maximum",
-                    zorder=3,
-                    markersize=9,
-                )
-        axes[0].set_ylabel(
-            "AUC, and training TSS" if metric == "auc" else metric.replace("_", " ").capitalize()
-        )
         if metric == "auc":
-            axes[0].figure.legend(
-                *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2
-            )
+            self._add_tss(axes)
+        else:
+            axes[0].set_ylabel(metric.replace("_", " ").capitalize())
         return axes
 
+    def _add_tss(self, axes: Array) -> None:
+        boxes = range(1, len(self._schemes) + 1)
+        for ax, name in zip(axes, self._study.species, strict=True):
+            own = self._study.thresholds.xs(name)
+            ax.plot(boxes, own["p10_tss"], "^", c=ORANGE, label="TSS, 10th percentile", zorder=3)
+            ax.plot(boxes, own["max_tss"], "*", c=GREEN, label="TSS, maximum", zorder=3, ms=9)
+        axes[0].set_ylabel("AUC, and training TSS")
+        handles, labels = axes[0].get_legend_handles_labels()
+        axes[0].figure.legend(handles, labels, loc="outside lower center", ncols=2)
+
     @styled
-    def tss(self) -> Any:
-        """Figures S2 and S3: TSS by threshold."""
+    def tss(self) -> Array:
+        """Figures S2 and S3: TSS by threshold.
+
+        Returns
+        -------
+        numpy.ndarray
+            The axes of the panels.
+        """
         axes = panels(len(self._study.species), sharey=True)
         for ax, name in zip(axes, self._study.species, strict=True):
             for k, scheme in enumerate(self._schemes):
@@ -71,25 +92,43 @@ class BackgroundFigures:
         axes[0].legend()
         return axes
 
-    def maps(self, species: Any = None) -> Any:
-        """Figure 4: a row of maps per species. For one ``species``, its records are shown too."""
+    def maps(self, species: Hashable | None = None) -> Axes | Array:
+        """Figure 4: a row of maps per species. For one ``species``, its records are shown too.
+
+        Parameters
+        ----------
+        species
+            One of ``study.species``; by default all.
+
+        Returns
+        -------
+        numpy.ndarray
+            The axes of the panels.
+        """
         study = self._study
         if species is None:
             return plot_map(study.maps)
-        return plot_map(
-            study.maps.sel(species=species),
-            study.records[study.records[study.by] == species],
-            title=str(species),
-        )
+        records = study.records[study.records[study.by] == species]
+        return plot_map(study.maps.sel(species=species), records, title=str(species))
 
     @styled
-    def responses(self, species: Any) -> Any:
-        """Figures 5 to 7: a row per scheme, with its three leading predictors."""
+    def responses(self, species: Hashable) -> Array:
+        """Figures 5 to 7: a row per scheme, with its three leading predictors.
+
+        Parameters
+        ----------
+        species
+            One of ``study.species``.
+
+        Returns
+        -------
+        numpy.ndarray
+            The axes of the panels.
+        """
         models = [self._study.models[species, scheme] for scheme in self._schemes]
-        count = min(3, len(models[0].predictors))
-        axes = panels(count * len(models), columns=count, size=(3, 2.2), sharey="row").reshape(
-            -1, count
-        )
+        count = min(LEADING, len(models[0].predictors))
+        axes = panels(count * len(models), columns=count, size=(3, 2.2), sharey="row")
+        axes = axes.reshape(-1, count)
         for row, scheme, model in zip(axes, self._schemes, models, strict=True):
             for ax, (name, share) in zip(row, contributions(model).items(), strict=False):
                 draw_response(ax, model, partial_dependence(model, [name]))
@@ -99,10 +138,26 @@ class BackgroundFigures:
         return axes
 
     def interaction(
-        self, species: Any, scheme: str = "RDM", pair: tuple[Any, Any] | None = None
-    ) -> Any:
-        """Figure 8: the surface over two predictors; by default the strongest pair of table 6."""
+        self, species: Hashable, scheme: str = "RDM", pair: tuple[Hashable, Hashable] | None = None
+    ) -> Axes3D:
+        """Figure 8: the surface over two predictors.
+
+        Parameters
+        ----------
+        species
+            One of ``study.species``.
+        scheme
+            "UTGB", "WTGB" or "RDM".
+        pair
+            The predictors; by default the strongest pair of table 6.
+
+        Returns
+        -------
+        mpl_toolkits.mplot3d.Axes3D
+            What was drawn on.
+        """
         model = self._study.models[species, scheme]
-        return model.plot.interaction(
-            *(pair or interactions(model, contributions(model).index[:3]).index[0])
-        )
+        if pair is None:
+            leading = contributions(model).index[:LEADING]
+            pair = interactions(model, leading).index[0]
+        return model.plot.interaction(*pair)
