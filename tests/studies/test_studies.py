@@ -74,6 +74,9 @@ def test_the_tables_agree_with_the_maps_and_models(env, backgrounds):
     ]
     assert backgrounds.tests()["p"].between(0, 1).sum() == 12
     assert backgrounds.autocorrelation(cell_km=40).loc["species 1", "p"] < 0.05
+    options = {"cell_km": 40, "neighbours": "rook", "style": "B", "assumption": "normality"}
+    expected = xsdm.evaluation.record_autocorrelation(backgrounds.records, within=env, **options)
+    assert_close(backgrounds.autocorrelation(**options).loc["all"], expected)
 
 
 def test_the_figures_of_the_background_study(backgrounds):
