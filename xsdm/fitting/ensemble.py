@@ -152,11 +152,11 @@ def _common_scale(scorers: list[Scorer], sites: Sites) -> list[Scorer]:
     sites = sites.scored.complete
     presences = _evenly(sites.X[sites.y])
     reference = presences if sites.y.all() else _evenly(sites.X[~sites.y])
+    both = np.asfortranarray(np.concatenate([reference, presences]))
     knots = []
     for scorer in scorers:
-        scores = score_rows(scorer, reference)[:, 0]
-        top = max(scores.max(), score_rows(scorer, presences).max())
-        knots.append(np.r_[np.quantile(scores, _LEVELS), top])
+        scores = score_rows(scorer, both)[:, 0]
+        knots.append(np.append(np.quantile(scores[: len(reference)], _LEVELS), scores.max()))
     return [_through(own, np.median(knots, axis=0)) for own in knots]
 
 

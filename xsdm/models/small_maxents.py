@@ -21,6 +21,7 @@ from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import Sites
 
 _ROWS_PER_CLASS = 3000
+_LEVELS = np.linspace(0, 1, 21)
 
 
 @described()
@@ -46,8 +47,7 @@ class SmallMaxents(Estimator):
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         check_positive("n_models", self.n_models)
-        varied = [k for k in sites.numeric if np.ptp(sites.X[:, k])]
-        to_quantiles = replacing([_quantile_curve(sites, k) for k in varied])
+        to_quantiles = replacing(_quantile_curves(sites))
         size = len(sites.levels)
         rng = np.random.default_rng(seed)
         quantiles = score_rows(chain(to_quantiles), sites.X, size).T
@@ -69,9 +69,12 @@ class SmallMaxents(Estimator):
         return Fitted.linked("cloglog", to_quantiles, total(parts))
 
 
-def _quantile_curve(sites: Sites, column: int) -> Curve:
-    levels = np.linspace(0, 1, 21)
-    x = sites.X[:, column]
-    background = np.sort(x[~sites.y])  # NumPy sorts faster than it finds many quantiles.
-    knots = np.r_[x.min(), np.quantile(background, levels[1:-1]), x.max()]
-    return Curve.through_ties(column, knots, levels)
+def _quantile_curves(sites: Sites) -> list[Curve]:
+    """From each numeric predictor that varies to its quantile in the background."""
+    columns = np.ascontiguousarray(sites.X.T)
+    background = np.sort(columns.compress(~sites.y, axis=1))  # Faster than finding many quantiles.
+    knots = np.quantile(background, _LEVELS, axis=1, overwrite_input=True)
+    knots[0] = columns.min(axis=1)
+    knots[-1] = columns.max(axis=1)
+    varied = [k for k in sites.numeric if knots[0, k] < knots[-1, k]]
+    return [Curve.through_ties(k, knots[:, k], _LEVELS) for k in varied]

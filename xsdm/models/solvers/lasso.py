@@ -1,7 +1,8 @@
 """L1-penalised logistic regression on Maxent's features."""
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
+from scipy.linalg import blas
 from scipy.special import expit
 
 from xsdm.arrays import Array
@@ -67,7 +68,7 @@ def _signed_step(hessian: Array, pull: Array, penalty: Array, beta: Array, signs
     scale = signs / np.sqrt(np.diag(hessian) + 1e-100)
     scaled = hessian * np.outer(scale, scale) + 1e-9 * np.eye(len(beta))
     target = scaled @ (beta / scale) + scale * (pull - signs * penalty)
-    root = linalg.cholesky(scaled, check_finite=False)
-    projected = linalg.solve_triangular(root, target, "T", check_finite=False)
+    root = np.linalg.cholesky(scaled).T
+    projected = blas.dtrsv(root, target, trans=1)
     sizes, _ = optimize.nnls(root, projected, maxiter=100 * len(beta))
     return np.asarray(sizes * scale - beta)

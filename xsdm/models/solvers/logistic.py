@@ -15,7 +15,8 @@ def logistic_loss(link: Array, y: Array, weights: Array) -> float:
 
 def backtrack(loss_at: Callable[[float], float], current: float) -> tuple[float, float]:
     """The first of the steps 1, 1/2, 1/4, … that does not raise the loss, and that loss."""
-    for size in 0.5 ** np.arange(30):
+    for halvings in range(30):
+        size = 0.5**halvings
         if (loss := loss_at(size)) <= current:
             return size, loss
     return 0.0, current
