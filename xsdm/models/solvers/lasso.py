@@ -1,12 +1,11 @@
 """L1-penalised logistic regression on Maxent's features."""
 
 import numpy as np
-from scipy import optimize
-from scipy.linalg import blas
 from scipy.special import expit
 
 from xsdm.arrays import Array
 from xsdm.models.maxent_features import Features
+from xsdm.models.solvers import nonnegative
 from xsdm.models.solvers.feature_kernels import centre_and_scale
 from xsdm.models.solvers.logistic import backtrack, logistic_loss
 
@@ -68,7 +67,4 @@ def _signed_step(hessian: Array, pull: Array, penalty: Array, beta: Array, signs
     scale = signs / np.sqrt(np.diag(hessian) + 1e-100)
     scaled = hessian * np.outer(scale, scale) + 1e-9 * np.eye(len(beta))
     target = scaled @ (beta / scale) + scale * (pull - signs * penalty)
-    root = np.linalg.cholesky(scaled).T
-    projected = blas.dtrsv(root, target, trans=1)
-    sizes, _ = optimize.nnls(root, projected, maxiter=100 * len(beta))
-    return np.asarray(sizes * scale - beta)
+    return nonnegative.minimise(scaled, target, beta != 0) * scale - beta
