@@ -7,10 +7,11 @@ from typing import ParamSpec, TypeVar
 import dask
 
 from xsdm.common.messages import listing, warn
-from xsdm.common.parallel import active_client, compute, map_threads, serial
+from xsdm.common.parallel import active_client, compute, serial
 from xsdm.fitting.model import Model
 from xsdm.fitting.plan import Plan
 from xsdm.fitting.species import SpeciesModels
+from xsdm.fitting.training import map_fits
 from xsdm.sites.area import StudyArea
 
 Arguments = ParamSpec("Arguments")
@@ -37,7 +38,7 @@ def fit_each(plan: Plan) -> SpeciesModels:
     """Every species of a plan, side by side on threads or on the active client."""
     names = plan.pool.chosen
     if active_client() is None:
-        results = map_threads(lambda name: attempt(plan.fit, name), names, "fit species")
+        results = map_fits(lambda name: attempt(plan.fit, name), names, "fit species")
     else:
         shared = dask.delayed(replace(plan, env=None), traverse=False)
         results = compute(

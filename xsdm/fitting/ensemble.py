@@ -11,11 +11,10 @@ from sklearn.base import BaseEstimator
 
 from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError, check_choice
-from xsdm.common.parallel import map_threads
 from xsdm.common.seeds import derive
 from xsdm.fitting.default import default_members
 from xsdm.fitting.splits import CV
-from xsdm.fitting.training import Algorithm, Options, Recipe, distinct_notes
+from xsdm.fitting.training import Algorithm, Options, Recipe, distinct_notes, map_fits
 from xsdm.fitting.validation import inner_validation
 from xsdm.models.fitted import Fitted
 from xsdm.scorers.base import Scorer
@@ -105,7 +104,7 @@ class Ensemble(Recipe):
                 return None
             return fitted if fitted.learned else None
 
-        results = dict(zip(members, map_threads(train_member, range(len(members))), strict=True))
+        results = dict(zip(members, map_fits(train_member, range(len(members))), strict=True))
         kept = {member: fitted for member, fitted in results.items() if fitted is not None}
         if not kept:
             raise CannotFitError("No member of the ensemble learned anything from these data.")

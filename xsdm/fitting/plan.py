@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.common.messages import CannotFitError, listing, refusal
-from xsdm.common.parallel import map_threads
 from xsdm.common.schema import class_labels
 from xsdm.common.seeds import as_seed, derive
 from xsdm.common.version import __version__
@@ -19,7 +18,7 @@ from xsdm.fitting.ensemble import as_recipe
 from xsdm.fitting.model import Model
 from xsdm.fitting.scores import Rule, Validation, check_rule
 from xsdm.fitting.splits import CV, make_folds
-from xsdm.fitting.training import Options, Recipe, distinct_notes, train
+from xsdm.fitting.training import Options, Recipe, distinct_notes, map_fits, train
 from xsdm.fitting.validation import HeldOut, hold_out, score_folds, validate_later
 from xsdm.grid.points import Points
 from xsdm.grid.stack import Stack
@@ -99,7 +98,7 @@ class Plan:
                 fit_whole,
                 *(partial(fit_fold, fold) for fold in range(len(folds.splits))),
             ]
-            results = map_threads(lambda task: task(), tasks, "fit and cross-validate")
+            results = map_fits(lambda task: task(), tasks, "fit and cross-validate")
             fitted = cast(Fitted, results[0])
             held_out = cast(list[HeldOut], results[1:])
             validation = score_folds(sites, folds, held_out, self.threshold)

@@ -1,7 +1,8 @@
 """Fitting one recipe to one set of sites: weights, background replicates and the PCA in front."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 
 from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
-from xsdm.common.parallel import map_threads
+from xsdm.common.parallel import map_threads, one_blas_thread
 from xsdm.common.schema import as_names
 from xsdm.common.seeds import derive
 from xsdm.models.base import Estimator
@@ -22,6 +23,9 @@ from xsdm.prepare.pca import PCA
 from xsdm.scorers.compose import Combine
 from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import NONE, Sites
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,18 @@ def train(recipe: Recipe, sites: Sites, options: Options, seed: int) -> Fitted:
     sites = with_numbered_classes(sites)
     fitted = recipe._train(sites, replace(options, pca=False), seed)
     return replace(fitted.behind(rotation, sites.coding), pca=pca)
+
+
+def map_fits(
+    function: Callable[[Item], Result], items: Iterable[Item], label: str | None = None
+) -> list[Result]:
+    """Run fits side by side, each with a serial BLAS.
+
+    The limit is set here because threadpoolctl lets only one thread change OpenBLAS's, and
+    silently ignores the others.
+    """
+    with one_blas_thread:
+        return map_threads(function, items, label)
 
 
 def distinct_notes(parts: Iterable[Iterable[str]]) -> list[str]:
@@ -121,7 +137,7 @@ class Algorithm(Recipe):
         if not is_replicated:  # Draws from one pool are alike, so the first tunes for all.
             estimators.append(fit(0))
             settings |= estimators[0]._tuned_settings()
-        estimators += map_threads(fit, range(len(estimators), len(samples)))
+        estimators += map_fits(fit, range(len(estimators), len(samples)))
         fitted = _average(estimators)
         if is_survey and not self.gives_probabilities:
             note = f"The {self.name} model ranks sites, but its scores are not probabilities."

@@ -10,10 +10,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
-from xsdm.common.parallel import map_threads
 from xsdm.evaluation.metrics import check_metric, merit
 from xsdm.fitting.splits import CV
-from xsdm.fitting.training import Algorithm, Options, Recipe
+from xsdm.fitting.training import Algorithm, Options, Recipe, map_fits
 from xsdm.fitting.validation import inner_validation
 from xsdm.models.fitted import Fitted
 from xsdm.sites.table import Sites
@@ -104,7 +103,7 @@ class Tuned(Recipe):
             validation = inner_validation(candidate, sites, options, self.cv, seed)
             return float(validation.fold_scores[self.metric].mean())
 
-        scores = np.array(map_threads(score, self._candidates, "tune"))
+        scores = np.array(map_fits(score, self._candidates, "tune"))
         order = np.argsort(-merit(self.metric, scores), kind="stable")
         results = pd.DataFrame(self._settings).assign(**{self.metric: scores}).iloc[order]
         best = self._candidates[order[0]]._train(sites, options, seed)

@@ -7,11 +7,10 @@ import pandas as pd
 
 from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError
-from xsdm.common.parallel import map_threads
 from xsdm.common.seeds import derive
 from xsdm.fitting.scores import Rule, Validation
 from xsdm.fitting.splits import CV, Folds, make_folds
-from xsdm.fitting.training import Options, Recipe, train
+from xsdm.fitting.training import Options, Recipe, map_fits, train
 from xsdm.sites.table import Sites
 
 _CHANCE = 0.55
@@ -33,7 +32,7 @@ def hold_out(
 def cross_validate(
     recipe: Recipe, sites: Sites, options: Options, folds: Folds, seed: int, rule: Rule = "max_tss"
 ) -> Validation:
-    results = map_threads(
+    results = map_fits(
         lambda fold: hold_out(recipe, sites, options, folds, seed, fold),
         range(len(folds.splits)),
         "cross-validate",
