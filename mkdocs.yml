@@ -18,7 +18,8 @@ plugins:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
             show_root_heading: true
-            show_root_full_path: false
+            show_root_full_path: true
+            force_inspection: true
             show_source: false
             show_bases: false
             heading_level: 3

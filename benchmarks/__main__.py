@@ -9,7 +9,18 @@ from pathlib import Path
 
 from benchmarks.harness import Settings, write_page
 
-SUITES = "maps", "shapes", "fits", "rasters", "tables", "scale", "startup", "accuracy", "study_area"
+SUITES = (
+    "job",
+    "maps",
+    "shapes",
+    "fits",
+    "rasters",
+    "tables",
+    "scale",
+    "startup",
+    "accuracy",
+    "study_area",
+)
 ROOT = Path(__file__).parents[1]
 
 
@@ -22,8 +33,9 @@ def main():
     parser.add_argument("--nceas", type=Path, help="another folder in the layout of DATA/nceas")
     parser.add_argument("--out", type=Path, default=ROOT / "docs" / "benchmarks")
     parser.add_argument(
-        "--rscript", default="Rscript", help="with dismo, gbm, maxnet, dbarts and terra"
+        "--rscript", default="Rscript", help="with dismo, gbm, maxnet, dbarts, terra and biomod2"
     )
+    parser.add_argument("--baseline", type=Path, help="a checkout of xsdm 0.1.0, for the job suite")
     parser.add_argument("--lleaves", help="a Python that has lleaves")
     parser.add_argument(
         "--quick", action="store_true", help="tiny inputs, to check that the suites run"
@@ -34,7 +46,13 @@ def main():
         suite = importlib.import_module(f"benchmarks.{name}")
         with tempfile.TemporaryDirectory() as scratch:
             settings = Settings(
-                Path(scratch), args.data, args.nceas, args.rscript, args.lleaves, args.quick
+                Path(scratch),
+                args.data,
+                args.nceas,
+                args.rscript,
+                args.lleaves,
+                args.quick,
+                args.baseline,
             )
             write_page(args.out / f"{name}.md", suite.__doc__, suite.run(settings))
 

@@ -28,6 +28,7 @@ class Settings:
     rscript: str
     lleaves: str | None
     quick: bool
+    baseline: Path | None = None
 
     def size(self, full, quick):
         return quick if self.quick else full

@@ -9,7 +9,7 @@ import xsdm
 from xsdm import explain, models
 
 
-def test_the_example_of_the_readme(bradypus, tmp_path):
+def test_sloths_against_a_buffer_with_a_pca(bradypus, tmp_path):
     env, sloths = bradypus
     area = env.sdm.background_mask(sloths, buffer_km=500)
     background = env.sdm.sample_background(10_000, mask=area, random_state=0)

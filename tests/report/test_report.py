@@ -13,6 +13,7 @@ from helpers import assert_close, peak_bytes, points
 import xsdm
 from xsdm.io.spreadsheet import write_csv
 from xsdm.report.style import style
+from xsdm.report.thumbnails import thumbnail
 
 HOSTILE = "<script>alert(1)</script> $\\oops$ {{ 7 * 7 }}"
 
@@ -186,3 +187,12 @@ def test_a_report_reads_each_chunk_once(env, model, tmp_path):
     )
     replace(model, env=lazy).report(tmp_path / "r.html")
     assert len(reads) == 4
+
+
+@pytest.mark.parametrize("chunks", [None, 333])
+def test_a_thumbnail_is_the_mean_of_the_known_cells(chunks):
+    layer = xsdm.datasets.virtual_landscape((1903, 1001))["rainfall"].compute()
+    expected = layer.coarsen(x=3, y=3, boundary="trim").mean()
+    found = thumbnail(layer.chunk(chunks) if chunks else layer)
+    assert_close(found, expected, 1e-6)
+    assert_close(np.r_[found.x, found.y], np.r_[expected.x, expected.y])

@@ -1,14 +1,16 @@
 """One model's results as files. Every map, area and picture comes from one scoring of each cell."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
+from xsdm.cli.stages import stage
+from xsdm.common.parallel import meanwhile
 from xsdm.fitting.model import Model
-from xsdm.io.predictors import open_predictors
+from xsdm.io.scratch import spill
 from xsdm.io.spreadsheet import write_csv
 from xsdm.io.write import write
 from xsdm.project.area import binary
@@ -17,6 +19,7 @@ from xsdm.project.change import range_change
 from xsdm.report.map_facts import MapFacts, map_facts
 from xsdm.report.maps import plot_map
 from xsdm.report.page import render
+from xsdm.report.pictures import ModelPictures, as_png, model_pictures, presences
 
 _NOVELTY = ["mess", "limiting", "distance"]
 
@@ -35,30 +38,43 @@ def save_model_results(
     scores = folds.assign(mean=model.scores)[["mean", *folds]]
     write_csv(scores.rename_axis("metric"), out / "scores.csv")
     with tempfile.TemporaryDirectory(dir=out) as scratch:
-        maps = _stored(assess(env, model, future), Path(scratch))
-        facts = map_facts(model, maps)
-        _write_rasters(maps, model.threshold, out)
+        stage(f"Mapping {title}".strip())
+        with meanwhile(partial(model_pictures, model)) as pictures:
+            maps = _stored(assess(env, model, future), Path(scratch))
+            facts = map_facts(model, maps)
+        stage("Writing the maps and the report")
+        pages = partial(_write_pages, model, pictures(), facts, out, title=title, dropped=dropped)
+        with meanwhile(pages) as written:
+            _write_rasters(maps, model.threshold, out)
+        written()
+
+
+def _write_pages(
+    model: Model,
+    pictures: ModelPictures,
+    facts: MapFacts,
+    out: Path,
+    *,
+    title: str,
+    dropped: pd.DataFrame,
+) -> None:
     if facts.whole.change is not None:
         write_csv(_change_table(facts), out / "range_change.csv")
-    _draw(model, facts, title, out / "suitability.png")
-    page = render(model, facts, dropped=dropped, title=title)
+    draw = partial(plot_map, facts.pictures["suitability"], presences(model), title=title)
+    picture = as_png(lambda figure: draw(figure=figure, study_area=facts.pictures.get("edge")))
+    (out / "suitability.png").write_bytes(picture)
+    page = render(model, pictures, facts, dropped=dropped, title=title)
     (out / "report.html").write_text(page, encoding="utf-8")
 
 
 def _stored(maps: Assessment, folder: Path) -> Assessment:
     """The same maps, scored once and then read back as often as needed."""
-
-    def store(layers: xr.Dataset, name: str) -> xr.Dataset:
-        if not layers.chunks:
-            return layers
-        write(layers, folder / name)
-        stored = open_predictors(folder / name)
-        return layers.copy(
-            data={key: stored[key].data.reshape(layers[key].shape) for key in layers}
-        )
-
-    future = None if maps.future is None else store(maps.future, "future.zarr")
-    return Assessment(store(maps.present, "present.zarr"), future, maps.study_area)
+    present = spill(maps.present, folder / "present")
+    future = None if maps.future is None else spill(maps.future, folder / "future")
+    area = maps.study_area
+    if area is not None:
+        area = spill(area.to_dataset(name="mask"), folder / "area")["mask"]
+    return Assessment(present, future, area)
 
 
 def _write_rasters(maps: Assessment, threshold: float, out: Path) -> None:
@@ -87,12 +103,3 @@ def _change_table(facts: MapFacts) -> pd.DataFrame:
         tables.append(facts.study_area.change.add_prefix("study_area_"))
     table = pd.concat(tables, axis=1)
     return table.drop(columns=["novel", "study_area_novel"], errors="ignore")
-
-
-def _draw(model: Model, facts: MapFacts, title: str, path: Path) -> None:
-    sites = model.training
-    records = None if sites.places is None else sites.places[sites.y]
-    edge = facts.pictures.get("edge")
-    figure = Figure(layout="constrained")
-    plot_map(facts.pictures["suitability"], records, figure=figure, title=title, study_area=edge)
-    figure.savefig(path, dpi=120, bbox_inches="tight")

@@ -12,6 +12,7 @@ from xsdm.cli.outputs import save_model_results
 from xsdm.cli.parser import given
 from xsdm.cli.result_names import result_names, species_folders
 from xsdm.cli.results_folder import Results, results_folder
+from xsdm.cli.stages import stage
 from xsdm.common.messages import check_choice
 from xsdm.datasets import virtual_landscape, virtual_species
 from xsdm.evaluation.boyce import correlation
@@ -31,11 +32,17 @@ from xsdm.prepare.thin import thin
 from xsdm.report.findings import cautions
 from xsdm.sites.background import KINDS
 
+_REASONS = {
+    "sharing a cell": "in the same cell as another record",
+    "with missing predictors": "missing predictors",
+}
+
 
 def run_files(args: Namespace) -> None:
     if args.species and args.species_column is None:
         raise ValueError("--species needs --species-column.")
     with results_folder(args.out, overwrite=args.overwrite) as results:
+        stage("Reading the records and the layers' headers")
         reading = given(args, "nodata", crs="raster_crs")
         env = open_predictors(args.predictors, **reading, **given(args, "categorical", "like"))
         locating = given(args, "crs", "x", "y", "layer")
@@ -88,6 +95,7 @@ def _run(
     species = None if by is None else args.species or sorted(kept[by].dropna().unique())
     results.reserve(result_names(species, has_future=future is not None))
 
+    stage("Fitting and cross-validating")
     options = given(args, "model", "background", "response", "weights", "groups", "threshold")
     options |= given(args, "mask", "pca", random_state="seed")
     if buffer := given(args, "buffer_km"):
@@ -105,7 +113,7 @@ def _run(
         write_csv(batch.scores.join(failures, how="outer"), results.draft / "species.csv")
 
     reasons = pd.concat([model.left_out for model in models.values()])
-    reasons = reasons.replace("sharing a cell", "in the same cell as another record")
+    reasons = reasons.replace(_REASONS)
     left_out = kept.iloc[reasons.index].assign(reason=reasons.to_numpy())
     write_csv(pd.concat([dropped, left_out]).sort_index(), results.draft / "dropped.csv")
     print(f"Kept {len(kept) - len(left_out):,} of {len(records):,} records.")
@@ -122,7 +130,11 @@ def _usable(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The records to fit, and the others with their reasons."""
     judged_by = by or (None if given(args, "one_species") else "auto")
-    kept, dropped = clean(env, records, by=judged_by, **given(args, "response", "wild_only"))
+    looked_at = env
+    if not given(args, "thin_km", "buffer_km"):
+        # One layer shows the sea. The fit must read the others anyway, and counts what they lack.
+        looked_at = env.assign(dict.fromkeys(Stack.of(env).names[1:], 0))
+    kept, dropped = clean(looked_at, records, by=judged_by, **given(args, "response", "wild_only"))
     if kept.empty:
         raise ValueError(f"No record is usable: {dropped['reason'].value_counts().to_dict()}.")
     if not (distance := given(args, distance_km="thin_km")):

@@ -104,6 +104,21 @@ def map_threads(
     return results
 
 
+@contextmanager
+def meanwhile(function: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Run Python-bound work on a thread while the block runs kernels; yields a getter."""
+    if thread_count() == 1:
+        yield cache(function)
+        return
+
+    def in_worker() -> Result:
+        with serial():
+            return function()
+
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(in_worker).result
+
+
 def compute(collections: list[Any], label: str) -> list[Any]:
     """``dask.compute`` with a progress bar, on whichever scheduler is active."""
     client = active_client()

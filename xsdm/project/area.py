@@ -1,15 +1,18 @@
 """Binary maps, and areas on the ellipsoid."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from xsdm.arrays import Array
+from xsdm.common.labelled import Map
 from xsdm.common.parallel import compute
 from xsdm.evaluation.thresholds import check_threshold
 from xsdm.grid.blockwise import map_blocks
@@ -17,31 +20,49 @@ from xsdm.grid.geodesy import cell_areas
 from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Block, Stack
 from xsdm.scorers.jit import kernel
-from xsdm.scorers.tiles import LARGEST_VALUE
+from xsdm.scorers.tiles import LARGEST_VALUE, is_valid
+
+Threshold: TypeAlias = float | xr.DataArray
 
 
-def binary(suitability: xr.DataArray, threshold: Any) -> xr.DataArray:
-    """1 at or above the threshold, 0 below it, and NaN where the map is; lazy if the map is.
+def binary(suitability: xr.DataArray, threshold: Threshold) -> Map:
+    """Cut a map into habitat and the rest.
 
     Parameters
     ----------
+    suitability
+        The map.
     threshold
         A number from 0 to 1, usually ``model.threshold``; or a DataArray of them along a
         dimension of the map, such as ``species``.
+
+    Returns
+    -------
+    DataArray
+        1 at or above the threshold, 0 below it, and NaN where the map is. Lazy if the map is.
     """
     for value in np.ravel(threshold):
         check_threshold(value)
     stack = Stack.of(suitability)
-    values = stack.wrap(
-        map_blocks(stack, _copy, "values", dtype=np.promote_types(suitability.dtype, "f4")), None
-    )
     # In the map's own precision: a float32 0.7 lies below the double 0.7.
-    cut = xr.DataArray(threshold).astype(values.dtype)
-    if any(dim not in values.dims for dim in cut.dims):
+    precision = np.promote_types(suitability.dtype, np.float32)
+    cut = xr.DataArray(threshold).astype(precision)
+    if any(dim not in stack.dims for dim in cut.dims):
         raise ValueError(f"The thresholds lie along {cut.dims}, which the map does not have.")
-    cut = cut.sel({dim: values[dim] for dim in cut.dims if dim in cut.coords})
-    present = (values >= cut).astype(np.float32).where(np.abs(values) < LARGEST_VALUE)
-    return stack.wrap(present.transpose(*stack.dims).data, "presence", categorical=1)
+    if cut.ndim:
+        values = stack.wrap(map_blocks(stack, _copy, "values", dtype=precision), None)
+        cut = cut.sel({dim: values[dim] for dim in cut.dims if dim in cut.coords})
+        is_habitat = (values >= cut).astype(np.float32).where(np.abs(values) < LARGEST_VALUE)
+        cells = is_habitat.transpose(*stack.dims).data
+    else:
+        cells = map_blocks(stack, partial(_cut, float(cut)), "presence")
+    return cast(Map, stack.wrap(cells, "presence", categorical=1))
+
+
+def _cut(threshold: float, block: Block, out: Array) -> None:
+    (values,) = block.layers
+    np.greater_equal(values, values.dtype.type(threshold), out=out[0])
+    np.copyto(out[0], np.nan, where=~is_valid(values))
 
 
 def _copy(block: Block, out: Array) -> None:
@@ -102,35 +123,57 @@ def class_table(sums: xr.DataArray, edges: Sequence[float]) -> pd.DataFrame:
 
 
 def area(
-    layer: xr.DataArray, *, threshold: Any = None, bins: int | Sequence[float] | None = None
-) -> Any:
-    """The area in km² at or above a threshold, or a table of areas by class.
+    layer: xr.DataArray,
+    *,
+    threshold: Threshold | None = None,
+    bins: int | Sequence[float] | None = None,
+) -> float | xr.DataArray | pd.DataFrame:
+    """Measure the area at or above a threshold, or that of each class of suitability.
 
     Parameters
     ----------
+    layer
+        The map.
     threshold
-        As for ``binary``. The result is a number, or a DataArray over any extra dimensions. A
-        boolean layer needs none.
+        As for ``binary``. A boolean layer needs none.
     bins
         A number of equal classes from 0 to 1 (five by default), or their edges. A class includes
-        its lower edge, and the last its upper edge too. The table has ``km2``, ``hectares`` and
-        ``percent`` of the valid area.
+        its lower edge, and the last its upper edge too.
+
+    Returns
+    -------
+    float, DataArray or DataFrame
+        With a threshold, km²: a number, or a DataArray over any extra dimensions. Otherwise a row
+        per class, with ``km2``, ``hectares`` and ``percent`` of the valid area.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((60, 80), bounds=(0, 0, 1, 1), sea=0)
+    >>> round((env["elevation"] > 0).sdm.area())
+    12309
     """
     if threshold is not None and bins is not None:
         raise ValueError("Pass threshold or bins, not both.")
-    if threshold is not None or (bins is None and layer.dtype == bool):
-        cut = 1.0 if threshold is None else threshold
-        layer, cut = (
-            (binary(layer, cut), 1.0) if np.ndim(cut) else (layer, check_threshold(float(cut)))
-        )
-        km2 = class_areas(layer, [cut, LARGEST_VALUE])[0].rename("area").assign_attrs(units="km2")
-        return km2 if km2.ndim else float(km2)
-    bins = 5 if bins is None else bins
-    edges = (
-        np.arange(bins + 1) / max(bins, 1)
-        if isinstance(bins, int | np.integer)
-        else np.array(bins, float)
-    )
+    if threshold is not None:
+        return _area_from(layer, threshold)
+    if bins is None and layer.dtype == bool:
+        return _area_from(layer, 1.0)
+    edges = _class_edges(5 if bins is None else bins)
+    return class_table(class_areas(layer, edges), edges)
+
+
+def _area_from(layer: xr.DataArray, threshold: Threshold) -> float | xr.DataArray:
+    if np.ndim(threshold):
+        return _area_from(binary(layer, threshold), 1.0)
+    km2, _ = class_areas(layer, [check_threshold(float(threshold)), LARGEST_VALUE])
+    return km2.rename("area").assign_attrs(units="km2") if km2.ndim else float(km2)
+
+
+def _class_edges(bins: int | Sequence[float]) -> list[float]:
+    if isinstance(bins, int | np.integer):
+        edges = np.arange(bins + 1) / max(bins, 1)
+    else:
+        edges = np.array(bins, float)
     if len(edges) < 2 or not (np.diff(edges) > 0).all():
         raise ValueError(f"bins must be a positive count, or rising edges; got {bins!r}.")
-    return class_table(class_areas(layer, edges.tolist()), edges.tolist())
+    return edges.tolist()

@@ -1,9 +1,12 @@
 """Range change between two maps, and what drives the spread among scenarios."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -11,12 +14,14 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from xsdm.arrays import Array
+from xsdm.common.labelled import Map
 from xsdm.common.messages import check_choice, check_positive, listing
 from xsdm.common.schema import as_names
 from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.geodesy import chord, outline, positions, size_range
+from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Block, Stack
-from xsdm.project.area import binary, class_areas
+from xsdm.project.area import Threshold, binary, class_areas
 
 CHANGE_CLASSES = ("unsuitable", "loss", "stable", "gain", "unknown")
 CHANGE_EDGES = range(len(CHANGE_CLASSES) + 1)
@@ -34,7 +39,7 @@ class RangeChange:
         where the future has no value. Lazy if the inputs are.
     """
 
-    map: xr.DataArray
+    map: Map
 
     @cached_property
     def areas(self) -> pd.DataFrame:
@@ -84,74 +89,109 @@ def range_change(
     current: xr.DataArray,
     future: xr.DataArray,
     *,
-    threshold: Any,
+    threshold: Threshold,
     dispersal: str | float = "unlimited",
 ) -> RangeChange:
-    """Compare two maps of suitability on one grid. ``future`` may have scenario dimensions.
+    """Find where habitat is lost, kept and gained between two maps of suitability.
 
     Parameters
     ----------
+    current
+        Today's map.
+    future
+        A map on the same grid. It may have dimensions of scenarios.
     threshold
         As for ``binary``; usually ``model.threshold``.
     dispersal
         "unlimited"; "none", which allows no gain; or the km from the current range within which
         new habitat can be reached.
+
+    Returns
+    -------
+    RangeChange
+        The ``map`` of change, and its ``areas``.
+
+    Examples
+    --------
+    >>> env = xsdm.datasets.virtual_landscape((60, 80))
+    >>> now = xsdm.datasets.virtual_species(env).suitability
+    >>> warmer = env.assign(temperature=env["temperature"] + 2)
+    >>> later = xsdm.datasets.virtual_species(warmer).suitability
+    >>> bool(xsdm.range_change(now, later, threshold=0.5).areas["change_percent"].item() < 0)
+    True
     """
-    for dim in set(current.indexes) & set(future.indexes) - set(Stack.of(future).grid.dims):
+    grid = Grid.of(future)
+    for dim in set(current.indexes) & set(future.indexes) - set(grid.dims):
         current = current.sel({dim: future[dim]})
-    stack = Stack.of(binary(future, threshold)).with_layer(
-        "The current map", binary(current, threshold)
-    )
-    halo, reach = (0, 0), np.inf if dispersal == "unlimited" else 0.0
+    stack = Stack.of(binary(future, threshold))
+    stack = stack.with_layer("The current map", binary(current, threshold))
     if isinstance(dispersal, str):
         check_choice("dispersal", dispersal, ("unlimited", "none"))
+        reach = np.inf if dispersal == "unlimited" else 0.0
+        halo = (0, 0)
     else:
         check_positive("dispersal", dispersal)
-        stack.grid.require_crs("dispersal in km")
-        width, height = np.ceil(1.05 * dispersal / np.maximum(size_range(stack.grid)[0], 1e-9)) + 1
-        rows, columns = stack.grid.shape
-        halo = (
-            int(min(height, rows)),
-            int(min(width, -(-columns // 2) if stack.grid.wraps else columns)),
-        )
         reach = chord(dispersal)
+        halo = _cells_within(grid, dispersal)
     codes = map_blocks(stack, partial(_classify, reach, halo), "range-change", halo=halo)
-    flags = {
-        "flag_values": list(range(len(CHANGE_CLASSES))),
-        "flag_meanings": " ".join(CHANGE_CLASSES),
-    }
-    result = stack.wrap(codes, "range_change", categorical=1, **flags)
+    result = stack.wrap(
+        codes,
+        "range_change",
+        categorical=1,
+        flag_values=list(range(len(CHANGE_CLASSES))),
+        flag_meanings=" ".join(CHANGE_CLASSES),
+    )
     result = result.assign_coords({d: current[d] for d in stack.extra if d in current.indexes})
     if not stack.is_lazy:
         _refuse_empty(~(result < _UNKNOWN).any(stack.grid.dims))
-    return RangeChange(result)
+    return RangeChange(cast(Map, result))
+
+
+def _cells_within(grid: Grid, km: float) -> tuple[int, int]:
+    """The most rows and columns that a distance can span."""
+    grid.require_crs("dispersal in km")
+    smallest, _ = size_range(grid)
+    across, down = np.ceil(1.05 * km / np.maximum(smallest, 1e-9)) + 1
+    widest = math.ceil(grid.x.size / 2) if grid.wraps else grid.x.size
+    return int(min(down, grid.y.size)), int(min(across, widest))
 
 
 def _classify(reach: float, halo: tuple[int, int], block: Block, out: Array) -> None:
-    inner = tuple(
-        slice(depth, depth + size) for depth, size in zip(halo, out.shape[1:], strict=True)
-    )
+    height, width = out.shape[1:]
+    inner = slice(halo[0], halo[0] + height), slice(halo[1], halo[1] + width)
     future, current = (layer[inner] for layer in block.layers)
     is_new = (future == 1) & (current == 0)
     if reach == 0:
         is_new[:] = False
     elif reach < np.inf and is_new.any():
+        top = block.rows.start
+        left = block.columns.start
         rows, columns = outline(block.layers[1] == 1)
-        top, left = block.rows.start, block.columns.start
         sources = KDTree(positions(block.grid, rows + top - halo[0], columns + left - halo[1]))
         rows, columns = np.nonzero(is_new)
         cells = positions(block.grid, rows + top, columns + left)
-        is_new[rows, columns] = np.isfinite(sources.query(cells, distance_upper_bound=reach)[0])
-    out[0] = current * (1 + future)
+        distances, _ = sources.query(cells, distance_upper_bound=reach)
+        is_new[rows, columns] = np.isfinite(distances)
+    out[0] = current * (1 + future)  # Unsuitable, loss or stable; NaN if either is.
     out[0][is_new] = CHANGE_CLASSES.index("gain")
     out[0][(current == 1) & np.isnan(future)] = _UNKNOWN
 
 
 def variance_shares(maps: xr.DataArray, dims: Iterable[Hashable] | None = None) -> xr.Dataset:
-    """For each cell, the share of the variance among maps that each dimension explains.
+    """For each cell, find the share of the variance among maps that each dimension explains.
 
-    The Dataset has a layer per dimension (its main effect), ``interaction`` for the rest, and the
-    total ``variance``. The shares are 0 where all the maps agree. Lazy if the maps are.
+    Parameters
+    ----------
+    maps
+        Maps along dimensions such as climate model and pathway.
+    dims
+        The dimensions to compare along; by default all but x and y.
+
+    Returns
+    -------
+    Dataset
+        A layer per dimension (its main effect), ``interaction`` for the rest, and the total
+        ``variance``. The shares are 0 where all the maps agree. Lazy if the maps are.
     """
     stack = Stack.of(maps)
     names = as_names(dims) or tuple(stack.extra)
@@ -159,18 +199,15 @@ def variance_shares(maps: xr.DataArray, dims: Iterable[Hashable] | None = None) 
         raise ValueError("The map has no dimension besides x and y to compare along.")
     for name in names:
         check_choice("dimension", name, stack.extra)
+    bare = maps.drop_attrs(deep=False)
     # Deviations from one of the maps are exactly zero where all agree.
-    values = maps.drop_attrs(deep=False) - maps.isel(dict.fromkeys(names, 0), drop=True).drop_attrs(
-        deep=False
-    )
+    values = bare - bare.isel(dict.fromkeys(names, 0), drop=True)
     variance = values.var(names, skipna=False)
-    divisor = variance.where(variance != 0, np.inf)
-    effects = {
-        name: values.mean([other for other in names if other != name], skipna=False).var(
-            [name], skipna=False
-        )
-        for name in names
-    }
+    effects = {}
+    for name in names:
+        others = [other for other in names if other != name]
+        effects[name] = values.mean(others, skipna=False).var([name], skipna=False)
     effects["interaction"] = (variance - sum(effects.values())).clip(min=0)
+    divisor = variance.where(variance != 0, np.inf)
     shares = xr.Dataset({name: effect / divisor for name, effect in effects.items()})
     return shares.assign(variance=variance).assign_coords(stack.grid.coordinates(maps))

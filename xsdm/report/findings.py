@@ -10,7 +10,9 @@ _FEW_PRESENCES, _WEAK_AUC, _MOST_ORDINAL_CLASSES = 30, 0.7, 20
 
 def cautions(model: Model) -> list[str]:
     """What a reader must know before acting on the map."""
-    data, scores, found = model.training, model.scores, list(model.notes)
+    data = model.training
+    scores = model.scores
+    found = list(model.notes)
     if data.y.sum() < _FEW_PRESENCES:
         found.append(f"With only {data.y.sum()} presences, both the map and its scores are rough.")
     if scores.get("auc", 1) < _WEAK_AUC:

@@ -12,7 +12,7 @@ from xsdm.grid.grid import Grid
 from xsdm.project.area import binary, class_table, lazy_class_areas
 from xsdm.project.assess import Assessment
 from xsdm.project.change import CHANGE_EDGES, change_table, range_change
-from xsdm.report.maps import thumbnail
+from xsdm.report.thumbnails import thumbnail
 from xsdm.scorers.tiles import LARGEST_VALUE
 
 _CLASS_EDGES = (np.arange(6) / 5).tolist()

@@ -1,5 +1,7 @@
 """Pictures of rasters."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -8,52 +10,34 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 
+from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.schema import class_labels
 from xsdm.grid.grid import Grid, parse_crs
-from xsdm.grid.points import Places
+from xsdm.grid.points import Places, Points
 from xsdm.report.style import (
     BLUE,
     GREEN,
     GREY,
     ORANGE,
+    PALETTE,
     VERMILION,
     YELLOW,
-    colour,
     panels,
     styled,
     with_unit,
 )
+from xsdm.report.thumbnails import thumbnail
 
-_MOST_PIXELS = 900
 _MOST_PANELS = 36
 _CLASS_COLOURS = {
     "presence": [GREY, GREEN],
     "range_change": [GREY, ORANGE, "#555555", BLUE, YELLOW],
 }
-
-
-def thumbnail(layer: xr.DataArray) -> xr.DataArray:
-    """Small enough to draw; lazy if the layer is. Classes are sampled, numbers averaged."""
-    grid = Grid.of(layer)
-    has_panels = layer.size > math.prod(grid.shape)
-    pixels = _MOST_PIXELS // 2 if has_panels else _MOST_PIXELS
-    steps = {
-        dim: min(math.ceil(max(grid.shape) / pixels), max(layer.sizes[dim] // 2, 1))
-        for dim in grid.dims
-    }
-    layer = layer.assign_coords(grid.coordinates())
-    if max(steps.values()) > 1 and (layer.attrs.get("categorical") or layer.dtype == bool):
-        layer = layer.isel({dim: slice(step // 2, None, step) for dim, step in steps.items()})
-    elif max(steps.values()) > 1:
-        windows: Any = layer.coarsen(steps, boundary="trim")
-        layer = (
-            (windows.sum() / windows.count().where(lambda n: n > 0))
-            .assign_attrs(layer.attrs)
-            .rename(layer.name)
-        )
-    return layer
 
 
 def _classes(layer: xr.DataArray) -> dict[float, str] | None:
@@ -74,54 +58,82 @@ def _classes(layer: xr.DataArray) -> dict[float, str] | None:
 
 def _colouring(layer: xr.DataArray, classes: dict[float, str] | None) -> dict[str, Any]:
     if classes:
-        many = mpl.colormaps["cividis"](np.linspace(0, 1, len(classes)))
-        colours = _CLASS_COLOURS.get(str(layer.name)) or (
-            many if len(classes) > 7 else map(colour, range(len(classes)))
-        )
         edges = [value - 1e-6 for value in classes] + [max(classes) + 1]
-        return {
-            "cmap": ListedColormap(list(colours)[: len(classes)]),
-            "norm": BoundaryNorm(edges, len(classes)),
-        }
+        cmap = ListedColormap(_class_colours(str(layer.name), len(classes)))
+        return {"cmap": cmap, "norm": BoundaryNorm(edges, len(classes))}
     if layer.name == "mess":
         return {"cmap": "RdBu", "norm": Normalize(-100, 100)}
     known = layer.values[np.isfinite(layer.values)]
-    limits = (0, 1) if layer.name == "suitability" or not known.size else (known.min(), known.max())
-    return {"cmap": "viridis", "norm": Normalize(*limits)}
+    if layer.name == "suitability" or not known.size:
+        return {"cmap": "viridis", "norm": Normalize(0, 1)}
+    return {"cmap": "viridis", "norm": Normalize(known.min(), known.max())}
 
 
-def frame_axes(ax: Any, crs: str | None, middle_y: float) -> None:
+def _class_colours(name: str, count: int) -> list[str] | Array:
+    if name in _CLASS_COLOURS:
+        return _CLASS_COLOURS[name][:count]
+    if count > len(PALETTE):
+        return np.asarray(mpl.colormaps["cividis"](np.linspace(0, 1, count)))
+    return list(PALETTE[:count])
+
+
+def _stretch(crs: str | None, middle_y: float) -> float:
+    """How much longer a unit of y must be drawn than one of x."""
+    if crs and parse_crs(crs).is_geographic:
+        return 1 / max(math.cos(math.radians(middle_y)), 0.2)
+    return 1.0
+
+
+def frame_axes(ax: Axes, crs: str | None, middle_y: float) -> None:
     """Label the axes, and keep shapes true at the middle latitude."""
+    ax.set_aspect(_stretch(crs, middle_y))
     if crs and parse_crs(crs).is_geographic:
         ax.set(xlabel="Longitude (°)", ylabel="Latitude (°)")
-        ax.set_aspect(1 / max(np.cos(np.radians(middle_y)), 0.2))
     else:
         unit = crs and parse_crs(crs).axis_info[0].unit_name
-        ax.set(xlabel=with_unit("x", unit), ylabel=with_unit("y", unit), aspect=1)
+        ax.set(xlabel=with_unit("x", unit), ylabel=with_unit("y", unit))
 
 
-def map_coordinates(points: Any, grid: Grid) -> tuple[Any, Any]:
-    places, middle = Places.of(points).on(grid), grid.x.low + grid.x.span / 2
-    return (
-        places.x - middle + 180
-    ) % 360 + middle - 180 if grid.is_geographic else places.x, places.y
+def map_coordinates(points: Points, grid: Grid) -> tuple[Array, Array]:
+    """In the grid's CRS, and with its own range of longitudes."""
+    places = Places.of(points).on(grid)
+    if not grid.is_geographic:
+        return places.x, places.y
+    west = grid.x.low + grid.x.span / 2 - 180
+    return (places.x - west) % 360 + west, places.y
 
 
 @styled
+@described()
 def plot_map(
     layer: xr.DataArray,
-    points: Any = None,
+    points: Points | None = None,
     *,
-    ax: Any = None,
-    figure: Any = None,
+    ax: Axes | None = None,
+    figure: Figure | None = None,
     title: str | None = None,
     study_area: xr.DataArray | None = None,
-    **imshow: Any,
-) -> Any:
-    """Draw a map, with records if given. A large map is coarsened, never loaded whole.
+    **imshow: object,
+) -> Axes | Array:
+    """Draw a map. A large one is coarsened, and never loaded whole.
 
-    Returns the axes; an array of them if the map has other dimensions, with a panel for each.
-    Other keywords, such as ``cmap``, go to matplotlib's ``imshow``.
+    Parameters
+    ----------
+    layer
+        The map.
+    points
+        Records to mark.
+    title
+        The heading.
+    study_area
+        A boolean layer to outline, as from ``model.study_area.on(env)``.
+    **imshow
+        Keywords of matplotlib's ``imshow``, such as ``cmap``.
+
+    Returns
+    -------
+    Axes or array of Axes
+        A panel for each position along the map's other dimensions, if it has any.
     """
     grid = Grid.of(layer)
     extra = [dim for dim in layer.dims if dim not in grid.dims]
@@ -130,62 +142,61 @@ def plot_map(
     if count > (_MOST_PANELS if ax is None else 1):
         raise ValueError(f"That is {count} maps. Choose fewer with .sel({extra[0]}=...).")
     small = thumbnail(layer).compute().transpose(*extra, *grid.dims)
-    middle_y, classes = grid.y.low + grid.y.span / 2, _classes(small)
-    stretch = 1 / max(np.cos(np.radians(middle_y)), 0.2) if grid.is_geographic else 1
-    width, tallness = (
-        6.4 if count == 1 else 3.2,
-        np.clip(stretch * grid.y.span / grid.x.span, 0.4, 1.25),
-    )
-    columns = (
-        shape[-1]
-        if len(shape) > 1 and shape[-1] <= 6
-        else math.ceil(math.sqrt(count)) + (count == 3)
-    )
-    size = width, 0.82 * width * tallness + 0.5
-    axes = (
-        [ax]
-        if ax is not None
-        else panels(count, figure, columns=columns, size=size, sharex=True, sharey=True)
-    )
-    style = _colouring(small, classes) | imshow
-    if {"vmin", "vmax"} & set(imshow):
-        del style["norm"]
     edge = None if study_area is None else thumbnail(study_area.astype(np.float32)).compute()
-    shown = Grid.of(small)
-    left, step_x, _, top, _, step_y = shown.geotransform
-    extent = left, left + step_x * shown.x.size, top + step_y * shown.y.size, top
-    for own, at in zip(axes, np.ndindex(*shape), strict=True):
-        image = own.imshow(
-            small.values[at].astype(float),
-            extent=extent,
-            origin="upper",
-            interpolation="nearest",
-            **style,
-        )
+    classes = _classes(small)
+    colouring = _colouring(small, classes) | imshow
+    if {"vmin", "vmax"} & set(imshow):
+        del colouring["norm"]
+    axes = [ax] if ax is not None else _map_panels(grid, shape, figure)
+    for panel, at in zip(axes, np.ndindex(*shape), strict=True):
+        image = _draw_cells(panel, small[at], colouring)
         if points is not None:
-            marks = {
-                "s": 12 if count == 1 else 5,
-                "c": VERMILION,
-                "edgecolors": "white",
-                "linewidths": 0.4,
-            }
-            own.scatter(*map_coordinates(points, grid), label="records", **marks)
+            _draw_records(panel, *map_coordinates(points, grid), size=12 if count == 1 else 5)
         if edge is not None:
-            _draw_edge(own, edge)
-        own.set(xlim=sorted(extent[:2]), ylim=sorted(extent[2:]))
-        own.set_title(
-            ", ".join(str(small[d].values[k]) for d, k in zip(extra, at, strict=True))
-            or title
-            or ""
-        )
-        own.set_facecolor(GREY if layer.name == "mess" else "white")  # There, white is a value.
-        frame_axes(own, grid.crs, middle_y)
+            _draw_edge(panel, edge)
+        labels = [str(small[dim].values[k]) for dim, k in zip(extra, at, strict=True)]
+        panel.set_title(", ".join(labels) or title or "")
         if count > 1:
-            own.label_outer()
+            panel.label_outer()
     if count > 1 and title:
-        axes[0].figure.suptitle(title)
-    _legend(list(axes), image, small, classes)
-    return np.reshape(axes, shape) if count > 1 else axes[0]
+        # With fixed aspects, matplotlib's layout needs spare height to keep the titles apart.
+        whole = axes[0].figure
+        whole.suptitle(title)
+        if isinstance(whole, Figure):
+            whole.set_figheight(whole.get_figheight() + 0.6)
+    _legend(axes, image, small, classes)
+    return np.array(axes, object).reshape(shape) if count > 1 else axes[0]
+
+
+def _map_panels(grid: Grid, shape: list[int], figure: Figure | None) -> list[Axes]:
+    count = math.prod(shape)
+    if len(shape) > 1 and shape[-1] <= 6:
+        columns = shape[-1]
+    else:
+        columns = 3 if count == 3 else math.ceil(math.sqrt(count))
+    stretch = _stretch(grid.crs, grid.y.low + grid.y.span / 2)
+    tallness = np.clip(stretch * grid.y.span / grid.x.span, 0.4, 1.25)
+    width = 6.4 if count == 1 else 3.2
+    size = (width, 0.82 * width * tallness + 0.5)
+    return list(panels(count, figure, columns=columns, size=size, sharex=True, sharey=True))
+
+
+def _draw_cells(ax: Axes, plane: xr.DataArray, colouring: dict[str, Any]) -> AxesImage:
+    grid = Grid.of(plane)
+    left, step_x, _, top, _, step_y = grid.geotransform
+    right = left + step_x * grid.x.size
+    bottom = top + step_y * grid.y.size
+    options = {"origin": "upper", "interpolation": "nearest", **colouring}
+    image = ax.imshow(plane.values.astype(float), extent=(left, right, bottom, top), **options)
+    # Fixed limits, so that records beyond the map do not widen it.
+    ax.set(xlim=sorted([left, right]), ylim=sorted([bottom, top]))
+    ax.set_facecolor(GREY if plane.name == "mess" else "white")  # There, white is a value.
+    frame_axes(ax, grid.crs, grid.y.low + grid.y.span / 2)
+    return image
+
+
+def _draw_records(ax: Axes, x: Array, y: Array, *, size: float) -> None:
+    ax.scatter(x, y, s=size, c=VERMILION, edgecolors="white", linewidths=0.4, label="records")
 
 
 def _draw_edge(ax: Axes, inside: xr.DataArray) -> None:
@@ -201,15 +212,14 @@ def _draw_edge(ax: Axes, inside: xr.DataArray) -> None:
 
 
 def _legend(
-    axes: list[Any], image: Any, layer: xr.DataArray, classes: dict[float, str] | None
+    axes: list[Axes], image: AxesImage, layer: xr.DataArray, classes: dict[float, str] | None
 ) -> None:
     handles = axes[0].get_legend_handles_labels()[0]
     name = str(layer.attrs.get("long_name") or str(layer.name or "").replace("_", " ").capitalize())
     if classes:
-        handles += [
-            Patch(color=image.cmap(image.norm(value)), label=text)
-            for value, text in classes.items()
-        ]
+        colours = image.to_rgba(np.array(list(classes), float))
+        pairs = zip(colours, classes.values(), strict=True)
+        handles += [Patch(color=tuple(shade), label=text) for shade, text in pairs]
         axes[-1].legend(handles=handles, title=name, loc="center left", bbox_to_anchor=(1, 0.5))
         return
     axes[0].figure.colorbar(

@@ -1,21 +1,15 @@
 """One self-contained HTML page about a model."""
 
-import base64
-import io
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jinja2
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
-from xsdm.explain import permutation_importance
+from xsdm.common.parallel import meanwhile
 from xsdm.fitting.model import Model
-from xsdm.grid.grid import Grid
-from xsdm.grid.points import Places
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack
 from xsdm.io.locations import Location, PathLike, StorageOptions
@@ -23,9 +17,8 @@ from xsdm.io.staging import staged_file
 from xsdm.project.assess import assess
 from xsdm.report.findings import cautions, map_cautions
 from xsdm.report.map_facts import MapFacts, map_facts
-from xsdm.report.maps import plot_map
 from xsdm.report.methods import odmap
-from xsdm.report.style import style
+from xsdm.report.pictures import ModelPictures, map_pictures, model_pictures
 
 _MEANINGS = {
     "auc": (
@@ -43,24 +36,7 @@ _MEANINGS = {
     ),
     "specificity": ("Specificity", "The share of the other sites that lie outside it."),
 }
-_MOST_CURVES = 12
 _SITES_COMPARED = 20
-
-
-@dataclass(frozen=True)
-class _Picture:
-    data: str
-    caption: str
-
-
-def _picture(
-    draw: Callable[[Figure], Any], caption: str, size: tuple[float, float] = (5, 4.4)
-) -> _Picture:
-    figure, buffer = Figure(figsize=size, layout="constrained"), io.BytesIO()
-    with style():
-        draw(figure)
-    figure.savefig(buffer, format="png", dpi=120, bbox_inches="tight", metadata={"Software": None})
-    return _Picture(base64.b64encode(buffer.getvalue()).decode(), caption)
 
 
 def write_report(
@@ -80,9 +56,17 @@ def write_report(
     if future is not None and env is None:
         raise ValueError("Range change needs the present too: pass env=.")
     with staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged:
-        facts = None if env is None else map_facts(model, assess(env, model, future))
+        _ = model.validation  # On all cores, if it was put off.
+        with meanwhile(partial(model_pictures, model, records=records)) as pictures:
+            facts = (
+                None
+                if env is None
+                else map_facts(model, assess(env, model, future, distance=False))
+            )
         is_home = env is None or _is_home(model, env)
-        page = render(model, facts, is_home=is_home, dropped=dropped, title=title, records=records)
+        page = render(
+            model, pictures(), facts, is_home=is_home, dropped=dropped, title=title, records=records
+        )
         staged.write_text(page, encoding="utf-8")
 
 
@@ -110,6 +94,7 @@ def _is_home(model: Model, env: xr.Dataset) -> bool:
 
 def render(
     model: Model,
+    pictures: ModelPictures,
     facts: MapFacts | None,
     *,
     is_home: bool = True,
@@ -118,7 +103,6 @@ def render(
     records: bool = True,
 ) -> str:
     """The page as text."""
-    sites = model.training
     title = title or model.provenance.get("species", "")
     reasons = {} if dropped is None else dropped["reason"].value_counts().to_dict()
     page: dict[str, Any] = {
@@ -128,15 +112,14 @@ def render(
         "scores": _scores(model),
         "dropped": reasons,
         "is_home": is_home,
+        "pictures": pictures,
     }
-    points = sites.places[sites.y] if records and sites.places is not None else None
     mapped = None
     if facts is not None:
-        _add_maps(page, model, facts, points, show_edge=records)
+        page["maps"] = map_pictures(model, facts, records=records)
         _add_areas(page, facts)
         page["cautions"] += map_cautions(facts, is_home=is_home)
         mapped = facts.grid
-    _add_diagnostics(page, model, show_folds=points is not None)
     page["odmap"] = odmap(model, title, reasons, mapped, page.get("scenarios"))
     templates = jinja2.Environment(loader=jinja2.PackageLoader("xsdm.report", "."), autoescape=True)
     return templates.get_template("page.html").render(page)
@@ -154,38 +137,6 @@ def _scores(model: Model) -> list[tuple[str, str, str, str]]:
         for key, (label, meaning) in _MEANINGS.items()
         if key in folds
     ]
-
-
-def _add_maps(
-    page: dict[str, Any], model: Model, facts: MapFacts, points: Places | None, *, show_edge: bool
-) -> None:
-    pictures = facts.pictures
-    show_edge = show_edge and facts.study_area is not None
-
-    def draw(name: str, caption: str, marks: Places | None = None, edge: str = "edge") -> _Picture:
-        layer = pictures[name]
-        area = pictures[edge] if show_edge else None
-        if marks is not None and marks.crs is not None and Grid.of(layer).crs is None:
-            marks = None
-        return _picture(lambda f: plot_map(layer, marks, figure=f, study_area=area), caption)
-
-    caption = "Habitat suitability, from 0 (low) to 1 (high)."
-    page["maps"] = []
-    if show_edge and "close-up" in pictures:
-        page["main_map"] = draw("close-up", caption, points, "close-up edge")
-        page["maps"].append(draw("suitability", "Suitability over the whole map."))
-    else:
-        page["main_map"] = draw("suitability", caption, points)
-    page["maps"] += [
-        draw("presence", f"Habitat with a suitability of {model.threshold:.2f} or more."),
-        draw("mess", "Similarity to the training sites. In red, the model extrapolates."),
-    ]
-    if "uncertainty" in pictures:
-        caption = "The standard deviation of suitability among the model's parts."
-        page["maps"].append(draw("uncertainty", caption))
-    if "change" in pictures:
-        caption = "Range change, if the species can reach all new habitat."
-        page["change_map"] = draw("change", caption)
 
 
 def _row_label(key: object) -> str:
@@ -216,38 +167,3 @@ def _add_areas(page: dict[str, Any], facts: MapFacts) -> None:
 
 def _labelled(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis([_row_label(key) for key in table.index])
-
-
-def _add_diagnostics(page: dict[str, Any], model: Model, *, show_folds: bool) -> None:
-    plot, ranked = model.plot, model.predictors
-    if len(model.held_out):
-        ranked = list(permutation_importance(model).index)
-        page["checks"] = [
-            _picture(
-                lambda f: plot.roc(ax=f.add_subplot()),
-                "Each fold, scored by a model that never saw it.",
-            ),
-            _picture(
-                lambda f: plot.calibration(ax=f.add_subplot()),
-                "Whether held-out presences follow the suitability.",
-            ),
-        ]
-        if show_folds:
-            page["checks"].append(
-                _picture(
-                    lambda f: plot.folds(ax=f.add_subplot()),
-                    "The folds. Markers are presences.",
-                    (5.6, 4.4),
-                )
-            )
-        size = 8, 1 + 0.26 * len(ranked)
-        page["importance"] = _picture(
-            lambda f: plot.importance(ax=f.add_subplot()),
-            "How much the model relies on each predictor. Correlated predictors can "
-            "hide each other.",
-            size,
-        )
-    page["responses"] = _picture(
-        lambda figure: plot.response(ranked[:_MOST_CURVES], figure=figure),
-        "Mean suitability as each predictor varies. Ticks mark the presences.",
-    )

@@ -254,7 +254,7 @@ class BackgroundStudy:
     @cached_property
     def areas(self) -> pd.DataFrame:
         """Table 4: hectares and per cent in five classes."""
-        return area(self.maps)[["hectares", "percent"]]
+        return pd.DataFrame(area(self.maps))[["hectares", "percent"]]
 
     @cached_property
     def contributions(self) -> pd.DataFrame:
