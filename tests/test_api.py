@@ -25,6 +25,7 @@ def public_names():
         f"{screening.__name__}.{name}": getattr(screening, name) for name in screening.__all__
     }
     del found["xsdm.evaluation.scorer"]  # The former name of `scoring`.
+    del found["xsdm.evaluation.evaluate"]  # Also `xsdm.evaluate`.
     return {name: item for name, item in found.items() if callable(item)}
 
 
@@ -70,7 +71,7 @@ def test_every_parameter_and_result_is_described_and_typed(name):
         assert described <= set(parameters)
     else:
         assert described == set(parameters)
-        assert signature.return_annotation is None or section(docstring, "Returns")
+        assert signature.return_annotation in (None, "None") or section(docstring, "Returns")
     hidden = [n for n, p in parameters.items() if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     assert hidden in ([], ["imshow"])  # Those are matplotlib's own.
     for annotation in signature.return_annotation, *(p.annotation for p in parameters.values()):

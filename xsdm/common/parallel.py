@@ -2,24 +2,32 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SERIAL_SCHEDULERS = ("sync", "synchronous", "single-threaded")
 _thread = threading.local()
 
 
-def active_client() -> Any:
+def _is_worker() -> bool:
+    return getattr(_thread, "is_worker", False)
+
+
+def active_client() -> "Client | None":
     """The ``distributed`` client that dask would compute on, or None."""
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     return client if hasattr(client, "scheduler_info") else None
@@ -27,11 +35,7 @@ def active_client() -> Any:
 
 def thread_count() -> int:
     """As dask's threaded scheduler would use: ``num_workers``, or all the cores."""
-    if getattr(_thread, "is_worker", False) or dask.config.get("scheduler", None) in (
-        "sync",
-        "synchronous",
-        "single-threaded",
-    ):
+    if _is_worker() or dask.config.get("scheduler", None) in _SERIAL_SCHEDULERS:
         return 1
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
@@ -39,7 +43,7 @@ def thread_count() -> int:
 @contextmanager
 def serial() -> Iterator[None]:
     """Mark this thread as one of many, so that nothing it calls starts threads."""
-    before = getattr(_thread, "is_worker", False)
+    before = _is_worker()
     _thread.is_worker = True
     try:
         yield
@@ -48,7 +52,7 @@ def serial() -> Iterator[None]:
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 - SciPy brings a second BLAS, which must be loaded to be found.
 
     return ThreadpoolController().select(user_api="blas")
@@ -77,10 +81,10 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
-def progress(label: str | None, total: int) -> Any:
+def progress(label: str | None, total: int) -> tqdm:
     """A bar that appears after two seconds, in terminals and notebooks but not in logs."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    hidden = label is None or not watched or getattr(_thread, "is_worker", False)
+    hidden = label is None or not watched or _is_worker()
     return tqdm(desc=label, total=total, delay=2, leave=False, disable=hidden)
 
 
@@ -142,7 +146,7 @@ def compute(collections: list[Any], label: str) -> list[Any]:
 def _compute_locally(collections: list[Any], label: str) -> list[Any]:
     with progress(label, 0) as bar:
 
-        def start(graph: Any, state: dict[str, Any]) -> None:
+        def start(graph: object, state: dict[str, Sized]) -> None:
             bar.total = len(state["ready"]) + len(state["waiting"])
 
         # Passed, not registered: dask's list of active callbacks is shared between threads.

@@ -1,5 +1,7 @@
 """``write``: results to Zarr, GeoTIFF or NetCDF, without ever losing or faking one."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
 
@@ -47,15 +49,19 @@ def write(
         For fsspec, such as ``{"key": ..., "secret": ..., "endpoint_url": ...}`` for S3.
     zarr_format
         3, or 2 for older readers.
+
+    Examples
+    --------
+    >>> xsdm.write(xsdm.datasets.virtual_landscape((60, 80))["rainfall"], "rainfall.tif")
+    >>> xsdm.open_predictors("rainfall.tif")["rainfall"].shape
+    (60, 80)
     """
     if not isinstance(result, xr.Dataset | xr.DataArray):
         raise TypeError(f"write takes a DataArray or a Dataset, not {type(result).__name__}.")
     check_choice("Zarr format", zarr_format, (2, 3))
-    dataset = (
-        result.to_dataset(name=result.name or "value")
-        if isinstance(result, xr.DataArray)
-        else result
-    )
+    if isinstance(result, xr.DataArray):
+        result = result.to_dataset(name=result.name or "value")
+    dataset = result
     lineage = Lineage.of(dataset)
     if isinstance(target, str | os.PathLike):
         location = Location.of(target, storage_options)

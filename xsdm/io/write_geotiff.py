@@ -33,7 +33,10 @@ def write_geotiff(dataset: xr.Dataset, path: Path) -> None:
     stack = Stack.of(dataset.isel(dict.fromkeys(backwards, slice(None, None, -1))))
     bands = _bands(stack)
     floats = bands.dtype.kind == "f"
-    is_smooth = floats and not any(v.attrs.get("categorical") for v in stack.variables)
+    has_classes = any(variable.attrs.get("categorical") for variable in stack.variables)
+    is_smooth = floats and not has_classes
+    # The libtiff in some of rasterio's wheels has no predictor for 64-bit integers.
+    gains_from_predictor = not has_classes and (floats or bands.dtype.itemsize < 8)
     profile = {
         "width": grid.x.size,
         "height": grid.y.size,
@@ -45,7 +48,7 @@ def write_geotiff(dataset: xr.Dataset, path: Path) -> None:
     }
     draft = path.with_name(f"draft-{path.name}")
     layout = {"tiled": True, "interleave": "band", "bigtiff": "if_safer"}
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, COG_TMP_COMPRESSION="NONE"):
         with _writing():
             file = rasterio.open(draft, "w", driver="GTiff", **profile, **layout)
         with file:
@@ -59,8 +62,7 @@ def write_geotiff(dataset: xr.Dataset, path: Path) -> None:
                 driver="COG",
                 compress="deflate",
                 level=1,
-                # The libtiff in some of rasterio's wheels has no predictor for 64-bit integers.
-                predictor="yes" if floats or bands.dtype.itemsize < 8 else "no",
+                predictor="yes" if gains_from_predictor else "no",
                 bigtiff="if_safer",
                 num_threads=thread_count(),
                 overview_resampling="average" if is_smooth else "nearest",

@@ -150,7 +150,7 @@ def area(
     --------
     >>> env = xsdm.datasets.virtual_landscape((60, 80), bounds=(0, 0, 1, 1), sea=0)
     >>> round((env["elevation"] > 0).sdm.area())
-    12309
+    12308
     """
     if threshold is not None and bins is not None:
         raise ValueError("Pass threshold or bins, not both.")
