@@ -1,28 +1,28 @@
 """Linear maps, products and clamps: PCA, scaling, GLMs and the layers of a network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from xsdm.arrays import Array
 from xsdm.scorers.base import Scorer, check_rows, doubles
+from xsdm.scorers.buffers import new_tile
 from xsdm.scorers.jit import inline, kernel
-from xsdm.scorers.lanes import CELLS, load, multiply_add, splat, store, where
+from xsdm.scorers.lanes import CELLS, Lanes, load, maximum, minimum, multiply_add, splat, store
 
 
 @kernel
-def _affine(tile: Array, starts: Array, inputs: Array, weights: Array, offset: Array) -> Array:
+def _affine(
+    tile: Array, starts: Array, inputs: Array, weights: Array, offset: Array, out: Array
+) -> None:
     width = tile.shape[1]
-    out = np.empty((len(offset), width))
     for cell in range(0, width, CELLS):
         for row in range(len(offset)):
             total = splat(offset[row], CELLS)
             for k in range(starts[row], starts[row + 1]):
                 total = multiply_add(load(tile, inputs[k] * width + cell, CELLS), weights[k], total)
             store(out, row * width + cell, total)
-    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,27 +51,30 @@ class Affine(Scorer):
 
     def __call__(self, tile: Array) -> Array:
         check_rows(tile, self.weights.shape[1])
-        return _affine(tile, *self._sparse)
+        out = new_tile(len(self.offset), tile.shape[1])
+        _affine(tile, *self._sparse, out)
+        return out
 
 
 @inline
-def _clamp(values: Any, low: float, high: float) -> Any:
-    values = where(values > low, values, low)
-    return where(values < high, values, high)
+def _clamp(values: Lanes, low: float, high: float) -> Lanes:
+    return minimum(maximum(values, low), high)
 
 
 @kernel
-def _products(tile: Array, pairs: Array, terms: Array) -> Array:
+def _products(
+    tile: Array, sources: Array, bounds: Array, pairs: Array, terms: Array, held: Array, out: Array
+) -> None:
     width = tile.shape[1]
-    out = np.empty((1, width))
     for cell in range(0, width, CELLS):
+        for k in range(len(sources)):
+            values = load(tile, sources[k] * width + cell, CELLS)
+            store(held, k * CELLS, _clamp(values, bounds[k, 0], bounds[k, 1]))
         total = splat(0.0, CELLS)
         for k in range(len(pairs)):
-            left = load(tile, pairs[k, 0] * width + cell, CELLS)
-            right = load(tile, pairs[k, 1] * width + cell, CELLS)
-            total = multiply_add(_clamp(left * right, terms[k, 1], terms[k, 2]), terms[k, 0], total)
+            product = load(held, pairs[k, 0], CELLS) * load(held, pairs[k, 1], CELLS)
+            total = multiply_add(_clamp(product, terms[k, 1], terms[k, 2]), terms[k, 0], total)
         store(out, cell, total)
-    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,24 +87,45 @@ class Products(Scorer):
     high: Array
 
     @cached_property
-    def _arrays(self) -> tuple[int, Array, Array]:
-        pairs = self.pairs.astype(np.uint32).reshape(len(self.weights), 2)
-        terms = doubles(np.column_stack([self.weights, self.low, self.high]))
-        return int(pairs.max()) + 1, np.ascontiguousarray(pairs, np.intp), terms
+    def _on_free_inputs(self) -> Scorer:
+        sources, pairs = np.unique(self.pairs.ravel(), return_inverse=True)
+        bounds = np.tile([-np.inf, np.inf], (len(sources), 1))
+        return ClampedProducts(sources, bounds, replace(self, pairs=pairs))
 
     def __call__(self, tile: Array) -> Array:
-        needed, pairs, terms = self._arrays
+        return self._on_free_inputs(tile)
+
+
+@dataclass(frozen=True, eq=False)
+class ClampedProducts(Scorer, storable=False):
+    """``Products`` of factors, each of which is an input that is held within bounds of its own."""
+
+    sources: Array
+    bounds: Array
+    products: Products
+
+    @cached_property
+    def _arguments(self) -> tuple[int, tuple[Array, ...]]:
+        products = self.products
+        sources = self.sources.astype(np.uint32).astype(np.intp)
+        pairs = np.ascontiguousarray(products.pairs.reshape(len(products.weights), 2), np.intp)
+        terms = doubles(np.column_stack([products.weights, products.low, products.high]))
+        return int(sources.max()) + 1, (sources, doubles(self.bounds), pairs * CELLS, terms)
+
+    def __call__(self, tile: Array) -> Array:
+        needed, arguments = self._arguments
         check_rows(tile, needed)
-        return _products(tile, pairs, terms)
+        out = new_tile(1, tile.shape[1])
+        _products(tile, *arguments, new_tile(len(self.sources), CELLS), out)
+        return out
 
 
 @kernel
-def _clamp_rows(tile: Array, bounds: Array) -> Array:
-    out, width = np.empty_like(tile), tile.shape[1]
+def _clamp_rows(tile: Array, bounds: Array, out: Array) -> None:
+    width = tile.shape[1]
     for row in range(len(tile)):
         for at in range(row * width, (row + 1) * width, CELLS):
             store(out, at, _clamp(load(tile, at, CELLS), bounds[row, 0], bounds[row, 1]))
-    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +135,11 @@ class Clamp(Scorer):
     low: Array
     high: Array
 
+    @cached_property
+    def _bounds(self) -> Array:
+        return doubles(np.column_stack([self.low, self.high]))
+
     def __call__(self, tile: Array) -> Array:
-        return _clamp_rows(
-            tile, doubles(np.column_stack([self.low, self.high])).reshape(len(tile), 2)
-        )
+        out = new_tile(*tile.shape)
+        _clamp_rows(tile, self._bounds.reshape(len(tile), 2), out)
+        return out

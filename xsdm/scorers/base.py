@@ -5,11 +5,15 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from xsdm.arrays import Array
+
+Plain: TypeAlias = Any
+"""What JSON holds, or the field of a scorer that it describes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +49,13 @@ class Scorer:
     @property
     def gains_from_neighbours(self) -> bool:
         """Whether it skips work when the cells that it takes together are alike."""
-        values = (getattr(self, each.name) for each in fields(self))
-        parts = (
-            part for value in values for part in (value if isinstance(value, tuple) else [value])
-        )
+        parts: list[object] = []
+        for each in fields(self):
+            value = getattr(self, each.name)
+            parts += value if isinstance(value, tuple) else [value]
         return any(isinstance(part, Scorer) and part.gains_from_neighbours for part in parts)
 
-    def to_plain(self, arrays: dict[str, Array]) -> dict[str, Any]:
+    def to_plain(self, arrays: dict[str, Array]) -> dict[str, Plain]:
         """Describe this scorer as JSON, moving its arrays into ``arrays``."""
         described = {f.name: _to_plain(getattr(self, f.name), arrays) for f in fields(self)}
         return {"kind": type(self).__name__, **described}
@@ -65,7 +69,7 @@ class Scorer:
             hashed.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         return hashed.hexdigest()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Only the fields: tables derived for this processor would be wrong on another."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
@@ -73,7 +77,7 @@ class Scorer:
         return self.digest
 
 
-def _to_plain(value: Any, arrays: dict[str, Array]) -> Any:
+def _to_plain(value: object, arrays: dict[str, Array]) -> Plain:
     if isinstance(value, Scorer):
         return value.to_plain(arrays)
     if isinstance(value, tuple):
@@ -85,7 +89,7 @@ def _to_plain(value: Any, arrays: dict[str, Array]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def from_plain(value: Any, arrays: Mapping[str, Array]) -> Any:
+def from_plain(value: Plain, arrays: Mapping[str, Array]) -> Plain:
     """The inverse of ``Scorer.to_plain``."""
     if isinstance(value, list):
         return tuple(from_plain(item, arrays) for item in value)
@@ -97,7 +101,7 @@ def from_plain(value: Any, arrays: Mapping[str, Array]) -> Any:
     return Scorer.kinds[value["kind"]](**parts)
 
 
-def doubles(values: Any) -> Array:
+def doubles(values: ArrayLike) -> Array:
     """The one layout that kernels are compiled for."""
     return np.require(values, np.float64, ["C", "W"])
 

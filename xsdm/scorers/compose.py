@@ -1,13 +1,16 @@
 """Scorers made of scorers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from xsdm.arrays import Array
-from xsdm.scorers.affine import Affine
+from xsdm.scorers.additive import Additive, merged
+from xsdm.scorers.affine import Affine, Clamp
 from xsdm.scorers.base import Scorer
+from xsdm.scorers.buffers import new_tile
 from xsdm.scorers.links import Link
 
 
@@ -52,7 +55,11 @@ class Stacked(Scorer, storable=False):
     parts: tuple[Scorer, ...]
 
     def __call__(self, tile: Array) -> Array:
-        return np.concatenate([part(tile) for part in self.parts])
+        return _stack([part(tile) for part in self.parts])
+
+
+def _stack(tiles: Sequence[Array]) -> Array:
+    return np.concatenate(tiles, out=new_tile(sum(map(len, tiles)), tiles[0].shape[1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +69,34 @@ class Total(Scorer):
     parts: tuple[Scorer, ...]
     operation: str = "sum"
 
+    @cached_property
+    def _fewest_parts(self) -> Sequence[Scorer]:
+        """With any additive models merged. Every call uses these, so that all round alike."""
+        models = [_as_additive(part) for part in self.parts]
+        additive = [model for model in models if model is not None]
+        if self.operation != "sum" or len(additive) < 2:
+            return self.parts
+        others = [part for part, model in zip(self.parts, models, strict=True) if model is None]
+        return [*merged(additive), *others]
+
     def __call__(self, tile: Array) -> Array:
         join = {"sum": np.add, "product": np.multiply}[self.operation]
-        result = self.parts[0](tile)
-        for part in self.parts[1:]:
-            result = join(result, part(tile))
+        first, *rest = self._fewest_parts
+        result = first(tile)
+        for part in rest:
+            result = join(result, part(tile), out=new_tile(*result.shape))
         return result
+
+
+def _as_additive(scorer: Scorer) -> Additive | None:
+    steps = scorer.steps if isinstance(scorer, Chain) else ()
+    body = 2 if len(steps) > 1 and isinstance(steps[1], Clamp) else 1
+    match steps[body:]:
+        case [Total(terms, "sum"), *after]:
+            return Additive.of(steps[:body], terms, after)
+        case [term, *after]:
+            return Additive.of(steps[:body], [term], after)
+    return None
 
 
 def total(parts: Iterable[Scorer], operation: str = "sum") -> Scorer:
@@ -89,7 +118,7 @@ class Combine(Scorer):
 
     def _centre(self, scores: Iterable[Array]) -> Array:
         if self.median:
-            return np.median(np.concatenate(list(scores)), axis=0, keepdims=True)
+            return np.median(_stack(list(scores)), axis=0, keepdims=True)
         return self._mean(scores)
 
     def __call__(self, tile: Array) -> Array:
@@ -156,4 +185,4 @@ class WithSpread(Scorer, storable=False):
     scorer: Scorer
 
     def __call__(self, tile: Array) -> Array:
-        return np.concatenate(self.scorer.with_spread(tile))
+        return _stack(self.scorer.with_spread(tile))

@@ -1,5 +1,6 @@
 """Sums of decision trees: the stored form, and its translation for the kernel."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -7,17 +8,19 @@ import numpy as np
 
 from xsdm.arrays import Array
 from xsdm.scorers.base import Scorer, check_rows
+from xsdm.scorers.buffers import new_tile
 from xsdm.scorers.forest_kernel import (
     CUTS_PER_ROW,
     GROUP,
     LEAVES_IN_REGISTERS,
     PAGE,
-    WORTH_SKIPPING,
     ByteRows,
     Program,
     sum_trees,
 )
+from xsdm.scorers.forest_patches import Room, Walk, sum_patches
 from xsdm.scorers.jit import checked_kernel
+from xsdm.scorers.patches import none_done
 from xsdm.scorers.ranks import rank_tables
 
 MAX_LEAVES = 2**16
@@ -76,7 +79,7 @@ class Forest(Scorer):
     set_members: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
     @cached_property
-    def _compiled(self) -> tuple[int, ByteRows, Program]:
+    def _compiled(self) -> tuple[int, ByteRows, Program, Walk | None]:
         links = (np.array(part, np.intp) for part in (self.left, self.right, self.roots))
         splits, leaves, split_starts, leaf_starts = _walk(*links)
         nodes, first, middle, end = splits.T
@@ -84,6 +87,7 @@ class Forest(Scorer):
         if most_leaves > MAX_LEAVES or self.outputs < 1 or len(self.roots) % self.outputs:
             raise ValueError("The trees are too large, or do not form equal runs.")
         rows, row, cut = self._byte_rows(nodes)
+        needed = int(rows.inputs.max(initial=-1)) + 1
         leaf_number = np.uint8 if most_leaves <= 256 else np.uint16
         fill = 0x01010101 if leaf_number == np.uint8 else 0x00010001
         words = row * GROUP, cut % 256 * 0x01010101, first * fill, middle * fill, end - first - 1
@@ -95,30 +99,69 @@ class Forest(Scorer):
             leaf_values=np.append(self.value[leaves], np.zeros(PAGE)).astype(np.float32),
             in_registers=bool(most_leaves <= LEAVES_IN_REGISTERS),
         )
-        return int(rows.inputs.max(initial=-1)) + 1, rows, program
+        is_finite = np.isfinite(self.value[nodes]).all() and np.isfinite(program.leaf_values).all()
+        if self.outputs > 1 or rows.planes.any() or not is_finite:
+            return needed, rows, program, None
+        cuts = row * CUTS_PER_ROW + cut + 128
+        return needed, rows, program, self._in_pre_order(splits, cuts, program, needed)
+
+    def _in_pre_order(self, splits: Array, cuts: Array, program: Program, inputs: int) -> Walk:
+        nodes, first, middle, _ = splits.T
+        split_starts = program.split_starts.astype(np.intp)
+        leaf_starts = program.leaf_starts
+        leaves = int(leaf_starts[-1])
+        earlier_leaves = np.repeat(leaf_starts[:-1], np.diff(split_starts)) + first
+        at = np.arange(len(nodes)) + earlier_leaves
+        is_leaf = np.ones(len(nodes) + leaves, bool)
+        is_leaf[at] = False
+        trees = np.repeat(np.arange(len(self.roots)), np.diff(leaf_starts))
+        links = np.empty((len(is_leaf), 2), np.uint64)
+        links[at, 1] = 2 * (middle - first) << 32 | self.input[nodes].astype(np.intp)
+        links[is_leaf, 1] = trees << 32 | inputs
+        values = links.view(np.float64)
+        values[at, 0] = self.value[nodes]
+        values[is_leaf, 0] = program.leaf_values[:leaves]
+        is_used = np.bincount(cuts) > 0
+        numbers = np.zeros(len(is_leaf), np.int32)
+        numbers[at] = np.cumsum(is_used)[cuts] - 1
+        return Walk(
+            roots=(split_starts + leaf_starts)[:-1].astype(np.uintp),
+            nodes=links,
+            values=values,
+            cuts=numbers,
+            cut_count=int(is_used.sum()),
+            inputs=inputs,
+            budget=leaves // 2,
+            in_batches=program.in_registers,
+        )
 
     @property
     def gains_from_neighbours(self) -> bool:
-        return len(self.left) > 4 * WORTH_SKIPPING * len(self.roots)
+        return True
 
     def _byte_rows(self, nodes: Array) -> tuple[ByteRows, Array, Array]:
         """Express every split as "is this byte above that cut?"."""
         inputs = self.input[nodes].astype(np.uint32).astype(np.intp)
         sets = np.full(len(nodes), -1) if self.category_set is None else self.category_set[nodes]
         row, cut = np.zeros((2, len(nodes)), np.intp)
-        columns, edge_lists, masks, row_starts = [], [], [np.empty(0, np.uint8)], [0]
+        columns = []
+        edge_lists = []
+        masks = [np.empty(0, np.uint8)]
+        row_starts = [0]
         keys = 2 * inputs + (sets >= 0)
         for key in np.unique(keys):
             own = np.flatnonzero(keys == key)
             if key % 2:
                 edges, mask, position = self._category_masks(sets[own])
-                row[own], n_rows = row_starts[-1] + position, len(mask)
+                row[own] = row_starts[-1] + position
+                n_rows = len(mask)
                 columns.append((key // 2, mask.shape[1]))
                 masks.append(mask.ravel())
             else:
                 edges, rank = np.unique(self.value[nodes[own]], return_inverse=True)
                 row[own] = row_starts[-1] + rank // CUTS_PER_ROW
-                cut[own], n_rows = rank % CUTS_PER_ROW - 128, -(-len(edges) // CUTS_PER_ROW)
+                cut[own] = rank % CUTS_PER_ROW - 128
+                n_rows = math.ceil(len(edges) / CUTS_PER_ROW)
                 columns.append((key // 2, 0))
             edge_lists.append(edges)
             row_starts.append(row_starts[-1] + n_rows)
@@ -140,6 +183,12 @@ class Forest(Scorer):
         return edges.ravel(), masks, distinct.ravel()[position]
 
     def __call__(self, tile: Array) -> Array:
-        needed, rows, program = self._compiled
+        needed, rows, program, walk = self._compiled
         check_rows(tile, needed)
-        return sum_trees(tile, rows, program, int(self.outputs), float(self.offset))
+        out = new_tile(int(self.outputs), tile.shape[1])
+        is_done = none_done(tile)
+        if walk is not None:
+            sum_patches(tile, walk, Room.of(walk), float(self.offset), out, is_done)
+        if not is_done.all():
+            sum_trees(tile, rows, program, float(self.offset), out, is_done)
+        return out

@@ -7,15 +7,17 @@ that split's first leaf; if it goes right, it takes the first leaf of the right 
 needs a branch or a stack. Leaf values are then looked up in registers.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from xsdm.arrays import Array
 from xsdm.scorers.jit import inline, kernel
 from xsdm.scorers.lanes import (
     HAS_LOOKUP,
     REGISTER_BYTES,
+    Lanes,
     any_lane,
     convert,
     load,
@@ -25,6 +27,7 @@ from xsdm.scorers.lanes import (
     store,
     where,
 )
+from xsdm.scorers.patches import PATCH
 from xsdm.scorers.ranks import RankTables, rank_into
 
 GROUP = 4 * REGISTER_BYTES
@@ -33,7 +36,7 @@ PAGE = REGISTER_BYTES // 4
 """Leaf values in one register."""
 LEAVES_IN_REGISTERS = PAGE * PAGE * HAS_LOOKUP
 CUTS_PER_ROW = 255
-_BATCH = 32  # Trees summed in float32 before the total, in float64, takes them over.
+BATCH = 32  # Trees summed in float32 before the total, in float64, takes them over.
 WORTH_SKIPPING = 12  # Splits in a branch, from which testing for "no cell here" pays.
 
 
@@ -64,7 +67,7 @@ class Program(NamedTuple):
 
 
 @kernel
-def _aligned(size: int, dtype: Any) -> Array:
+def _aligned(size: int, dtype: DTypeLike) -> Array:
     buffer = np.zeros(size + 64, dtype)
     return buffer[(64 - buffer.ctypes.data % 64) // buffer.itemsize :]
 
@@ -99,7 +102,7 @@ def _fill_rows(
 
 
 @inline
-def _take(split: Array, byte_rows: Array, leaf: Any, here: Any, like: Array) -> Any:
+def _take(split: Array, byte_rows: Array, leaf: Lanes, here: Lanes, like: Array) -> Lanes:
     goes_right = load(byte_rows, split[0], GROUP) > repeat_word(split[1], byte_rows, GROUP)
     return where(here & goes_right, repeat_word(split[3], like, GROUP), leaf)
 
@@ -135,12 +138,12 @@ def _add_from_memory(program: Program, trees: range, leaves: Array, totals: Arra
 
 
 @inline
-def _next_page(table: Any, leaf: Any, page: int, value: Any) -> Any:
+def _next_page(table: Lanes, leaf: Lanes, page: int, value: Lanes) -> Lanes:
     return where((leaf & 255) < page, value, lookup(table, leaf))
 
 
 @inline
-def _add_to(totals: Array, at: int, sums: Any) -> None:
+def _add_to(totals: Array, at: int, sums: Lanes) -> None:
     store(totals, at, load(totals, at, PAGE) + convert(sums, np.float64))
 
 
@@ -170,27 +173,31 @@ def _add_from_registers(program: Program, trees: range, words: Array, totals: Ar
 
 
 @inline
-def _position(cell: int) -> Any:
+def _position(cell: int) -> np.uintp:
     within = np.uintp(cell) % np.uintp(4 * PAGE)
     return np.uintp(cell) - within + within % np.uintp(4) * np.uintp(PAGE) + within // np.uintp(4)
 
 
 @kernel
-def sum_trees(tile: Array, rows: ByteRows, program: Program, outputs: int, offset: float) -> Array:
-    width = tile.shape[1]
-    out = np.empty((outputs, width))
+def sum_trees(
+    tile: Array, rows: ByteRows, program: Program, offset: float, out: Array, is_done: Array
+) -> None:
+    """Fill a row of ``out`` from each run of trees, except in the patches that are done."""
+    outputs, width = out.shape
     byte_rows = _aligned(rows.row_starts[-1] * GROUP, np.int8)
     bits = _aligned(rows.planes.sum() * GROUP, np.uint8)
-    leaves = _aligned(_BATCH * GROUP, program.leaf_numbers.dtype)
+    leaves = _aligned(BATCH * GROUP, program.leaf_numbers.dtype)
     ranks, totals = _aligned(GROUP, np.uint32), _aligned(GROUP, np.float64)
-    words = leaves[: _BATCH * GROUP].view(np.uint32)
+    words = leaves[: BATCH * GROUP].view(np.uint32)
     run = (len(program.split_starts) - 1) // outputs
     for start in range(0, width, GROUP):
+        if is_done[start // PATCH]:
+            continue
         _fill_rows(tile, start, rows, ranks, bits, byte_rows)
         for output in range(outputs):
             totals[:GROUP] = offset
-            for first in range(output * run, (output + 1) * run, _BATCH):
-                trees = range(first, min(first + _BATCH, (output + 1) * run))
+            for first in range(output * run, (output + 1) * run, BATCH):
+                trees = range(first, min(first + BATCH, (output + 1) * run))
                 for tree in trees:
                     _find_leaves(program, tree, byte_rows, leaves, (tree - first) * GROUP)
                 if HAS_LOOKUP:  # noqa: SIM102 - alone, it keeps the branch from being compiled
@@ -201,4 +208,3 @@ def sum_trees(tile: Array, rows: ByteRows, program: Program, outputs: int, offse
             own = out[output, start : start + GROUP]
             for cell in range(len(own)):
                 own[cell] = totals[_position(cell) if program.in_registers else np.uintp(cell)]
-    return out

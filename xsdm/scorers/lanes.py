@@ -6,7 +6,7 @@ Arithmetic and comparison operators work lane by lane, and scalars broadcast.
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 from llvmlite import ir
@@ -31,22 +31,29 @@ HAS_LOOKUP = REGISTER_BYTES in _PERMUTE
 CELLS = 32
 """Cells that a floating-point kernel takes at a time. Every tile is a multiple of it wide."""
 
+Lanes: TypeAlias = Any
+"""Several numbers of one type in registers. They exist only inside kernels."""
+Native: TypeAlias = Any
+"""One of Numba's types or contexts, or of llvmlite's values or builders, which are untyped."""
 
-class Lanes(types.Type):
-    def __init__(self, dtype: Any, count: int) -> None:
+
+class LanesType(types.Type):
+    def __init__(self, dtype: Native, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype}, {count})")
 
 
-@register_model(Lanes)
+@register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
+    def __init__(self, manager: Native, kind: LanesType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: Lanes) -> Any:
-    if isinstance(given, Lanes):
+def _broadcast(
+    context: Native, builder: Native, value: Native, given: Native, kind: LanesType
+) -> Native:
+    if isinstance(given, LanesType):
         return value
     empty = ir.Constant(context.get_value_type(kind), None)
     scalar = context.cast(builder, value, given, kind.dtype)
@@ -55,26 +62,28 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: Lanes) 
     return builder.shuffle_vector(first, empty, zeros)
 
 
-def _first_lanes(*kinds: Any) -> Any:
-    return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
+def _first_lanes(*kinds: Native) -> Native:
+    return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
 
 
-def _operands(context: Any, builder: Any, kinds: Any, values: Any, kind: Lanes) -> list[Any]:
+def _operands(
+    context: Native, builder: Native, kinds: Native, values: Native, kind: LanesType
+) -> list[Native]:
     return [_broadcast(context, builder, v, k, kind) for v, k in zip(values, kinds, strict=True)]
 
 
-def _define_operator(function: Any, for_floats: str, for_integers: str) -> None:
+def _define_operator(function: Native, for_floats: str, for_integers: str) -> None:
     compares = not for_integers.isidentifier()
 
     @type_callable(function)
-    def infer(context: Any) -> Callable[..., Any]:
-        def typer(left: Any, right: Any) -> Any:
+    def infer(context: Native) -> Callable[..., Native]:
+        def typer(left: Native, right: Native) -> Native:
             kind = _first_lanes(left, right)
-            return Lanes(types.boolean, kind.count) if kind is not None and compares else kind
+            return LanesType(types.boolean, kind.count) if kind is not None and compares else kind
 
         return typer
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         kind = _first_lanes(*signature.args)
         left, right = _operands(context, builder, signature.args, args, kind)
         floats = isinstance(kind.dtype, types.Float)
@@ -85,7 +94,7 @@ def _define_operator(function: Any, for_floats: str, for_integers: str) -> None:
         compare = builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned
         return compare(for_integers, left, right)
 
-    for pair in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+    for pair in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
         lower_builtin(function, *pair)(emit)
 
 
@@ -104,46 +113,48 @@ for _definition in [
     _define_operator(*_definition)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, kind: Lanes) -> Any:
+def _pointer(
+    context: Native, builder: Native, signature: Native, args: Native, kind: LanesType
+) -> Native:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     offset = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(kind).as_pointer())
 
 
 @intrinsic(prefer_literal=True)
-def load(typing: Any, array: Any, offset: Any, count: Any) -> Any:
+def load(typing: Native, array: Native, offset: Native, count: Native) -> Native:
     """``count`` consecutive items of a contiguous array, from a flat offset."""
-    kind = Lanes(array.dtype, count.literal_value)
+    kind = LanesType(array.dtype, count.literal_value)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         return builder.load(_pointer(context, builder, signature, args, kind), align=1)
 
     return kind(array, offset, count), emit
 
 
 @intrinsic
-def store(typing: Any, array: Any, offset: Any, values: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def store(typing: Native, array: Native, offset: Native, values: Native) -> Native:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> None:
         builder.store(args[2], _pointer(context, builder, signature, args, values), align=1)
 
     return (types.void(array, offset, values), emit) if array.dtype == values.dtype else None
 
 
 @intrinsic(prefer_literal=True)
-def splat(typing: Any, value: Any, count: Any) -> Any:
-    kind = Lanes(types.unliteral(value), count.literal_value)
+def splat(typing: Native, value: Native, count: Native) -> Native:
+    kind = LanesType(types.unliteral(value), count.literal_value)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         return _broadcast(context, builder, args[0], value, kind)
 
     return kind(value, count), emit
 
 
 @intrinsic
-def where(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
-    kind = _first_lanes(chosen, other) or Lanes(chosen, condition.count)
+def where(typing: Native, condition: Native, chosen: Native, other: Native) -> Native:
+    kind = _first_lanes(chosen, other) or LanesType(chosen, condition.count)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         return builder.select(
             args[0], *_operands(context, builder, signature.args[1:], args[1:], kind)
         )
@@ -152,8 +163,8 @@ def where(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
-def any_lane(typing: Any, condition: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def any_lane(typing: Native, condition: Native) -> Native:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         bits = ir.IntType(condition.count)
         return builder.icmp_unsigned("!=", builder.bitcast(args[0], bits), bits(0))
 
@@ -161,25 +172,34 @@ def any_lane(typing: Any, condition: Any) -> Any:
 
 
 @intrinsic
-def convert(typing: Any, values: Any, dtype: Any) -> Any:
-    """Widen floats or unsigned integers, or narrow integers."""
-    kind = Lanes(dtype.dtype, values.count)
+def to_bits(typing: Native, condition: Native) -> Native:
+    """A condition on 32 lanes, as the bits of a uint32."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        widen = builder.fpext if isinstance(kind.dtype, types.Float) else builder.zext
-        cast = widen if kind.dtype.bitwidth > values.dtype.bitwidth else builder.trunc
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
+        return builder.bitcast(args[0], ir.IntType(32))
+
+    return types.uint32(condition), emit
+
+
+@intrinsic
+def convert(typing: Native, values: Native, dtype: Native) -> Native:
+    """Floats to doubles, or integers to narrower ones."""
+    kind = LanesType(dtype.dtype, values.count)
+
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
+        cast = builder.fpext if isinstance(kind.dtype, types.Float) else builder.trunc
         return cast(args[0], context.get_value_type(kind))
 
     return kind(values, dtype), emit
 
 
 @intrinsic(prefer_literal=True)
-def repeat_word(typing: Any, word: Any, like: Any, count: Any) -> Any:
+def repeat_word(typing: Native, word: Native, like: Native, count: Native) -> Native:
     """Lanes of an array's type, filled with the bits of a uint32. Cheaper than a byte's splat."""
-    kind = Lanes(like.dtype, count.literal_value)
-    words = Lanes(types.uint32, kind.count * kind.dtype.bitwidth // 32)
+    kind = LanesType(like.dtype, count.literal_value)
+    words = LanesType(types.uint32, kind.count * kind.dtype.bitwidth // 32)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         filled = _broadcast(context, builder, args[0], word, words)
         return builder.bitcast(filled, context.get_value_type(kind))
 
@@ -187,10 +207,10 @@ def repeat_word(typing: Any, word: Any, like: Any, count: Any) -> Any:
 
 
 @intrinsic
-def lookup(typing: Any, table: Any, index: Any) -> Any:
+def lookup(typing: Native, table: Native, index: Native) -> Native:
     """``table[index % count]`` in each lane, for one register of float32. Needs ``HAS_LOOKUP``."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
         name = _PERMUTE[REGISTER_BYTES]
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
@@ -198,8 +218,8 @@ def lookup(typing: Any, table: Any, index: Any) -> Any:
     return table(table, index), emit
 
 
-def _call_llvm(name: str, kind: Lanes) -> Callable[..., Any]:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _call_llvm(name: str, kind: LanesType) -> Callable[..., Native]:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         vector = context.get_value_type(kind)
         function = cgutils.get_or_insert_function(
             builder.module,
@@ -212,28 +232,73 @@ def _call_llvm(name: str, kind: Lanes) -> Callable[..., Any]:
 
 
 @intrinsic
-def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+def multiply_add(typing: Native, left: Native, right: Native, addend: Native) -> Native:
     kind = _first_lanes(left, right, addend)
     return kind(left, right, addend), _call_llvm("fmuladd", kind)
 
 
 @intrinsic
-def absolute(typing: Any, values: Any) -> Any:
+def absolute(typing: Native, values: Native) -> Native:
     return values(values), _call_llvm("fabs", values)
 
 
 @intrinsic
-def square_root(typing: Any, values: Any) -> Any:
+def square_root(typing: Native, values: Native) -> Native:
     return values(values), _call_llvm("sqrt", values)
 
 
 @intrinsic
-def low_bits_as_exponent(typing: Any, values: Any) -> Any:
+def low_bits_as_exponent(typing: Native, values: Native) -> Native:
     """The doubles whose exponent fields are the low bits of the given doubles."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         words = ir.VectorType(ir.IntType(64), values.count)
         shifted = builder.shl(builder.bitcast(args[0], words), words([52] * values.count))
         return builder.bitcast(shifted, args[0].type)
 
     return values(values), emit
+
+
+def _extreme(comparison: str) -> Callable[..., Native]:
+    """Reduce the lanes to one, by comparing halves."""
+
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
+        values = args[0]
+        while (half := values.type.count // 2) > 0:
+            positions = ir.VectorType(cgutils.int32_t, half)
+            left, right = (
+                builder.shuffle_vector(values, values, positions(list(range(first, first + half))))
+                for first in (0, half)
+            )
+            values = builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
+        return builder.extract_element(values, cgutils.int32_t(0))
+
+    return emit
+
+
+@intrinsic
+def lowest(typing: Native, values: Native) -> Native:
+    return values.dtype(values), _extreme("<")
+
+
+@intrinsic
+def highest(typing: Native, values: Native) -> Native:
+    return values.dtype(values), _extreme(">")
+
+
+@intrinsic
+def minimum(typing: Native, left: Native, right: Native) -> Native:
+    return left(left, right), _choose("<", left)
+
+
+@intrinsic
+def maximum(typing: Native, left: Native, right: Native) -> Native:
+    return left(left, right), _choose(">", left)
+
+
+def _choose(comparison: str, kind: LanesType) -> Callable[..., Native]:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
+        left, right = _operands(context, builder, signature.args, args, kind)
+        return builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
+
+    return emit

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from xsdm.arrays import Array
 from xsdm.scorers.base import Scorer
+from xsdm.scorers.buffers import new_tile
 from xsdm.scorers.jit import inline, kernel
 from xsdm.scorers.lanes import (
     CELLS,
+    Lanes,
     absolute,
     load,
     low_bits_as_exponent,
@@ -34,7 +35,7 @@ _TAIL = tuple(
 
 
 @inline
-def _polynomial(coefficients: Any, x: Any) -> Any:
+def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
     total = splat(coefficients[0], CELLS)
     for k in range(1, len(coefficients)):
         total = multiply_add(total, x, coefficients[k])
@@ -42,7 +43,7 @@ def _polynomial(coefficients: Any, x: Any) -> Any:
 
 
 @inline
-def exp(x: Any) -> Any:
+def exp(x: Lanes) -> Lanes:
     """Within 1e-11, relatively. The bounds keep later arithmetic clear of slow denormals."""
     x = where(x > -300.0, x, -300.0)
     x = where(x < 300.0, x, 300.0)
@@ -52,7 +53,7 @@ def exp(x: Any) -> Any:
 
 
 @inline
-def _upper_tail(size: Any) -> Any:
+def _upper_tail(size: Lanes) -> Lanes:
     t = 1.0 / multiply_add(size, _TAIL_SCALE, 1.0)
     return exp(size * size * -0.5) * _polynomial(_TAIL, t)
 
@@ -119,7 +120,7 @@ class Link(Scorer):
     name: str
 
     def __call__(self, tile: Array) -> Array:
-        out = np.empty_like(tile)
+        out = new_tile(*tile.shape)
         _LINKS[self.name](tile, out)
         return out
 
@@ -131,6 +132,6 @@ class ChiSquareTail(Scorer):
     freedom: int
 
     def __call__(self, tile: Array) -> Array:
-        out = np.empty_like(tile)
+        out = new_tile(*tile.shape)
         _chi_square_tail(tile, self.freedom, out)
         return out

@@ -19,7 +19,7 @@ def _bumps(
 ) -> Array:
     """The weighted sum in row 0 and, if ``keep``, each bump in the rows below."""
     width = tile.shape[1]
-    out = np.empty((1 + keep * len(weights), width))
+    out = np.empty((1 + len(weights) if keep else 1, width))
     for cell in range(0, width, CELLS):
         norm = splat(0.0, CELLS)
         for d in range(doubled.shape[1]):

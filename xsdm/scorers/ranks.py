@@ -70,3 +70,20 @@ def rank_into(values: Array, tables: RankTables, which: int, ranks: Array) -> No
         for i in range(len(values)):
             ranks[i] += np.uint32(step) * np.uint32(ahead[ranks[i]] < values[i])
         step //= 2
+
+
+@inline
+def rank_of(value: float, tables: RankTables, which: int) -> np.intp:
+    """As ``rank_into``, for one value."""
+    position = (value - tables.scaling[which, 0]) * tables.scaling[which, 1]
+    position = min(position if position > 0.0 else 0.0, tables.scaling[which, 2])
+    first_edge, first_bucket, step = (
+        tables.layout[which, 0],
+        tables.layout[which, 1],
+        tables.layout[which, 2],
+    )
+    rank = np.intp(tables.buckets[first_bucket + int(position)])
+    while step:
+        rank += step * (tables.edges[first_edge + rank + step - 1] < value)
+        step //= 2
+    return rank

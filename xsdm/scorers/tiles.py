@@ -1,7 +1,7 @@
 """From layers of cells to cache-sized tiles of complete cells, and back."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numba
 import numpy as np
@@ -9,14 +9,17 @@ from numba import types
 
 from xsdm.arrays import Array
 from xsdm.scorers.base import Scorer
+from xsdm.scorers.buffers import new_tile
 from xsdm.scorers.jit import inline, intrinsic, kernel
-from xsdm.scorers.lanes import CELLS
+from xsdm.scorers.lanes import CELLS, Native, absolute, convert, load, store, to_bits
+from xsdm.scorers.patches import PATCH, SIDE
 
 LARGEST_VALUE = 1e38
-"""Anything larger in size is missing: infinity, and the -3.4e38 that files often fail to tag."""
+"""Nativething larger in size is missing: infinity, and the -3.4e38 that files often fail to tag."""
 
 _TILE_VALUES = 65_536
-_PATCH = 16
+_FEWEST_PATCHES = 4
+_MOST_PATCHES = 32
 
 
 def is_valid(values: Array) -> Array:
@@ -29,63 +32,100 @@ def as_floats(values: Array) -> Array:
 
 
 @intrinsic
-def _as_pointer(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _as_pointer(typing: Native, address: Native) -> Native:
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         return builder.inttoptr(args[0], context.get_value_type(types.voidptr))
 
     return types.voidptr(address), emit
 
 
 @inline
-def _copy_valid(source: Array, row: Array, valid: Array) -> None:
-    for i in range(len(source)):
-        row[i] = source[i]
-        valid[i] &= abs(source[i]) < LARGEST_VALUE
+def _copy_window(
+    source: Array, corner: int, stride: int, rows: int, columns: int, strip: int, to: Array
+) -> None:
+    """Copy a window strip by strip, each strip row by row."""
+    for row in range(rows):
+        start = corner + row * stride
+        if strip == SIDE:
+            for column in range(0, columns, SIDE):
+                values = convert(load(source, start + column, SIDE), np.float64)
+                store(to, column * rows + row * SIDE, values)
+        else:
+            for column in range(columns):
+                to[np.uintp(row * columns + column)] = source[np.uintp(start + column)]
+
+
+@inline
+def _mark_missing(values: Array, count: int, valid: Array) -> None:
+    whole = count - count % CELLS
+    for i in range(0, whole, CELLS):
+        valid[i // CELLS] &= to_bits(absolute(load(values, i, CELLS)) < LARGEST_VALUE)
+    for i in range(whole, count):
+        if not abs(values[i]) < LARGEST_VALUE:
+            valid[i // CELLS] &= ~(1 << i % CELLS)
 
 
 @kernel
 def _pack(
-    addresses: Array, is_double: Array, runs: Array, run: int, tile: Array, cells: Array
+    addresses: Array,
+    is_double: Array,
+    shape: tuple[int, int],
+    corner: int,
+    capacity: int,
+    tile: Array,
+    cells: Array,
 ) -> tuple[int, int]:
-    """Fill the tile with complete cells, using up the runs; return their count and the next run."""
-    filled, width = 0, tile.shape[1]
-    valid = np.empty(width, np.uint8)
-    while run < len(runs) and filled + CELLS <= width:
-        start = runs[run, 0]
-        span = min(width - filled, runs[run, 1] - start)
-        valid[:span] = 1
-        kept = span
+    """Fill the tile with complete cells, from bands of ``SIDE`` rows, starting at a flat position.
+
+    Returns their count and the position to go on from.
+    """
+    height, stride = shape
+    size, filled = height * stride, 0
+    valid = np.empty(capacity // CELLS + 1, np.uint32)  # A bit for each cell.
+    kept_at = np.empty(capacity + 1, np.uint32)
+    while corner < size:
+        rows, rest = min(SIDE, height - corner // stride), stride - corner % stride
+        columns = min(rest, (capacity - filled) // rows)
+        if columns < min(rest, SIDE):
+            break
+        strip = min(columns, SIDE)
+        columns -= columns % strip
+        count, found = rows * columns, cells[filled:]
+        words = -(-count // CELLS)
+        valid[:words] = 0xFFFFFFFF
+        valid[words - 1] >>= -count % CELLS
+        some = 0
         for layer in range(len(addresses)):
             pointer, row = _as_pointer(addresses[layer]), tile[layer, filled:]
             if is_double[layer]:
-                _copy_valid(numba.carray(pointer, start + span, np.float64)[start:], row, valid)
+                doubles = numba.carray(pointer, size, np.float64)
+                _copy_window(doubles, corner, stride, rows, columns, strip, row)
             else:
-                _copy_valid(numba.carray(pointer, start + span, np.float32)[start:], row, valid)
-            if layer == 0 or layer == len(addresses) - 1:
-                kept = 0
-                for i in range(span):
-                    kept += valid[i]
-                if kept == 0:
-                    break
-        found = cells[filled:]
-        if kept == span:
-            for i in range(span):
-                found[i] = start + i
-        elif kept:
-            position = 0
-            for i in range(span):
-                found[position] = start + i
-                position += valid[i]
+                singles = numba.carray(pointer, size, np.float32)
+                _copy_window(singles, corner, stride, rows, columns, strip, row)
+            _mark_missing(row, count, valid)
+            some = 0
+            for word in range(words):
+                some |= valid[word]
+            if not some:
+                break
+        kept = 0
+        if some:
+            at = 0
+            for left in range(corner, corner + columns, strip):
+                for first in range(left, left + rows * stride, stride):
+                    for cell in range(first, first + strip):
+                        found[np.uintp(kept)], kept_at[np.uintp(kept)] = cell, at
+                        kept += valid[np.uintp(at >> 5)] >> (at & 31) & 1
+                        at += 1
+        if kept < count:
             for layer in range(len(addresses)):
                 row = tile[layer, filled:]
                 for i in range(kept):
-                    row[i] = row[np.uintp(found[i] - start)]
+                    row[i] = row[kept_at[i]]
         filled += kept
-        runs[run, 0] += span
-        run += runs[run, 0] == runs[run, 1]
-    for layer in range(len(addresses)):
-        tile[layer, filled : -(-filled // CELLS) * CELLS] = tile[layer, 0]
-    return filled, run
+        corner += columns + ((rows - 1) * stride if columns == rest else 0)
+    return filled, corner
 
 
 @kernel
@@ -94,21 +134,13 @@ def _scatter(scores: Array, cells: Array, out: Array) -> None:
         out[np.uintp(cells[i])] = scores[i]
 
 
-def _runs(shape: tuple[int, ...], in_patches: bool) -> Array:
-    """Ranges of flat positions, in the order to visit them: as stored, or in patches of 16 × 16."""
-    size = int(np.prod(shape))
-    if not in_patches or len(shape) != 2:
-        return np.array([[0, size]] if size else [], np.intp).reshape(-1, 2)
-    band, left, row = np.ogrid[: shape[0] : _PATCH, : shape[1] : _PATCH, :_PATCH]
-    starts = (band + row) * shape[1] + left
-    runs = np.stack([starts, starts + np.minimum(_PATCH, shape[1] - left)], axis=-1)
-    return runs[starts < size]
-
-
 def iterate_tiles(
     layers: Sequence[Array], *, in_patches: bool = False
 ) -> Iterator[tuple[Array, Array]]:
-    """Yield tiles of the complete cells, with their flat positions. Buffers are reused."""
+    """Yield tiles of the complete cells, with their flat positions. Buffers are reused.
+
+    The cells come as they are stored or, from a raster ``in_patches``, square by square.
+    """
     flat = [np.ascontiguousarray(as_floats(layer)).reshape(-1) for layer in layers]
     size = len(flat[0])
     if any(len(layer) != size for layer in flat):
@@ -116,22 +148,34 @@ def iterate_tiles(
     # Addresses let one compiled kernel take any number of layers without copying them.
     addresses = np.array([layer.ctypes.data for layer in flat], np.uintp)
     is_double = np.array([layer.itemsize == 8 for layer in flat])
-    # Just short of a multiple of 256: whole groups for the forest, no cache aliasing of rows.
-    width = min(max(_TILE_VALUES // len(flat) // 256, 4), 32) * 256 - CELLS
-    width = min(width, (size // CELLS + 1) * CELLS)
-    tile, cells = _aligned((len(flat), width)), np.empty(width, np.intp)
-    runs, run = _runs(layers[0].shape, in_patches), 0
-    while run < len(runs):
-        filled, run = _pack(addresses, is_double, runs, run, tile, cells)
+    shape = layers[0].shape if in_patches and layers[0].ndim == 2 else (1, size)
+    # Scorers that gain from patches make many calls a tile, and so want more cells in it.
+    fewest = _MOST_PATCHES if in_patches else _FEWEST_PATCHES
+    patches = min(max(_TILE_VALUES // len(flat) // PATCH, fewest), _MOST_PATCHES)
+    capacity = min(patches * PATCH, _whole_groups(size))
+    # Rows that lie a power of two apart would compete for the same places in the cache.
+    width = capacity + CELLS if size > capacity else capacity
+    tile = new_tile(len(flat), width)
+    cells = new_tile(1, width + 1)[0].view(np.intp)
+    corner = 0
+    while corner < size:
+        filled, corner = _pack(addresses, is_double, shape, corner, capacity, tile, cells)
         if filled:
-            yield np.ascontiguousarray(tile[:, : -(-filled // CELLS) * CELLS]), cells[:filled]
+            yield _padded(tile, filled), cells[:filled]
 
 
-def _aligned(shape: tuple[int, int]) -> Array:
-    size = shape[0] * shape[1]
-    buffer = np.empty(size + 8)
-    skip = -buffer.ctypes.data % 64 // 8
-    return buffer[skip : skip + size].reshape(shape)
+def _whole_groups(cells: int) -> int:
+    return math.ceil(cells / CELLS) * CELLS
+
+
+def _padded(tile: Array, filled: int) -> Array:
+    """Repeat the last cell to the tile's end or, if that is far, to the end of a narrower one."""
+    if filled + PATCH + CELLS < tile.shape[1]:
+        wide = tile
+        tile = new_tile(len(wide), _whole_groups(filled))
+        tile[:, :filled] = wide[:, :filled]
+    tile[:, filled:] = tile[:, filled - 1, None]
+    return tile
 
 
 def score_into(scorer: Scorer, layers: Sequence[Array], out: Array) -> None:

@@ -1,0 +1,282 @@
+"""The forest kernel for smooth rasters: a whole patch goes down each tree as one cell would.
+
+The range of each input over the patch settles most splits, and many trees then give one leaf for
+all its cells. A split that the range leaves open divides a *set* of cells, held as bits, in two.
+A *visit* is a set at a node: the set's number in the upper half of a uint64, and the node's below.
+
+The leaves are added in the order and the precision of ``forest_kernel``. A last bit can matter:
+many cells share a forest's score, and a threshold or an ensemble's scale may break just there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xsdm.arrays import Array
+from xsdm.scorers.buffers import new_tile
+from xsdm.scorers.forest_kernel import BATCH
+from xsdm.scorers.jit import inline, kernel
+from xsdm.scorers.lanes import CELLS, any_lane, convert, load, multiply_add, splat, store, to_bits
+from xsdm.scorers.patches import PATCH, value_range
+
+_WORDS = PATCH // CELLS  # Of 32 bits, in a set.
+_HALF = np.uint64(32)
+_LOW = np.uint64(2**32 - 1)
+_DOUBLE_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
+_SINGLE_BITS = _DOUBLE_BITS.astype(np.float32)
+_SINGLES = 2 * CELLS  # Summed at a time.
+_STEPS = 3  # Down the trees, before the visits that have stopped are sorted out.
+_GROUP = 4  # Patches that go down the top of the trees together.
+_LONGEST_PAUSE = 7  # In groups.
+_NEW_SET = 6  # What dividing a set costs, in visits to open splits.
+
+
+class Walk(NamedTuple):
+    """The nodes in pre-order, so that a left child follows its parent."""
+
+    roots: Array
+    nodes: Array
+    """Two uint64 each, so as to share a cache line. The second has the input in its lower half,
+    and above it the way to the right child. A leaf has the input after the last, and its tree."""
+    values: Array
+    """The same memory as doubles, of which the first is the node's value."""
+    cuts: Array
+    """Splits on the same input at the same value share a number."""
+    cut_count: int
+    inputs: int
+    budget: int
+    """The visits to open splits that would cost as much as the other kernel."""
+    in_batches: bool
+    """Whether the other kernel sums batches of trees in float32."""
+
+
+class Room(NamedTuple):
+    """The kernel's working memory."""
+
+    boxes: Array
+    """Each input's range in each patch of a group, and last in the whole group."""
+    starts: Array
+    """Where the trees that the group's range leaves open begin."""
+    visits: Array
+    moves: Array
+    stops: Array
+    ends: Array
+    """The visits that have reached leaves."""
+    places: Array
+    """Per tree: where its ends' values go in ``amounts``, and their sets in ``owners``."""
+    amounts: Array
+    owners: Array
+    sets: Array
+    set_bytes: Array
+    spread_out: Array
+    """Part of each set, as float32 zeros and ones."""
+    totals: Array
+    above: Array
+    """For each cut, the cells above it."""
+    last_use: Array
+    """For each cut: the patch, the set that it divided there, and that set's left part."""
+
+    @classmethod
+    def of(cls, walk: Walk) -> "Room":
+        most_visits = len(walk.roots) + walk.budget + 1
+        starts, visits, moves, stops, ends, owners = new_tile(6, most_visits).view(np.uint64)
+        most_sets = 2 * (walk.budget // _NEW_SET) + 3
+        sets = new_tile(1, most_sets * _WORDS // 2)[0]
+        boxes = np.empty((_GROUP + 1, walk.inputs + 1, 2))
+        boxes[:, -1] = -np.inf, np.inf  # No value settles this, so a leaf stops a visit.
+        last_use = new_tile(walk.cut_count, 3).view(np.int64)
+        last_use.fill(-1)
+        return cls(
+            boxes=boxes,
+            starts=starts,
+            visits=visits,
+            moves=moves,
+            stops=stops,
+            ends=ends,
+            places=new_tile(1, len(walk.roots))[0].view(np.uint64),
+            amounts=new_tile(1, most_visits)[0].view(np.float32),
+            owners=owners,
+            sets=sets.view(np.uint32),
+            set_bytes=sets.view(np.uint8),
+            spread_out=new_tile(most_sets if walk.in_batches else 0, _SINGLES // 2).view(
+                np.float32
+            ),
+            totals=new_tile(1, _SINGLES),
+            above=new_tile(1, walk.cut_count * _WORDS // 2)[0].view(np.uint32),
+            last_use=last_use,
+        )
+
+
+@inline
+def _descend(walk: Walk, box: Array, count: int, ended: int, room: Room) -> tuple[int, int]:
+    """Take the visits down, to ``room.stops`` at open splits and to ``room.ends`` at leaves.
+
+    All go a step at a time, without a branch for the processor to guess. Returns both counts.
+    """
+    visits, moves, stops = room.visits, room.moves, room.stops
+    stopped = 0
+    while count:
+        for _ in range(_STEPS):
+            for k in range(count):
+                visit = visits[k]
+                value, link = walk.values[visit & _LOW, 0], walk.nodes[visit & _LOW, 1]
+                to_right = np.uint64(box[link & _LOW, 0] > value) * (link >> _HALF)
+                moves[k] = to_right + np.uint64(box[link & _LOW, 1] <= value)
+                visits[k] = visit + moves[k]
+        going = 0
+        for k in range(count):
+            visit, has_moved = visits[k], moves[k] > 0
+            is_leaf = np.intp(walk.nodes[visit & _LOW, 1] & _LOW) == walk.inputs
+            visits[np.uintp(going)] = stops[np.uintp(stopped)] = room.ends[np.uintp(ended)] = visit
+            ended += is_leaf
+            going += has_moved > is_leaf
+            stopped += 1 - (has_moved | is_leaf)
+        count = going
+    return stopped, ended
+
+
+@inline
+def _compare(tile: Array, row: int, start: int, value: float, sets: Array, at: int) -> None:
+    width = tile.shape[1]
+    for word in range(min(_WORDS, (width - start) // CELLS)):
+        sets[at + word] = to_bits(load(tile, row * width + start + word * CELLS, CELLS) > value)
+
+
+@inline
+def _find_ends(
+    tile: Array, start: int, walk: Walk, box: Array, count: int, ended: int, room: Room
+) -> tuple[int, int]:
+    """Take a patch on from ``room.starts``. Counts its sets and its ends; 0 if too costly."""
+    visits, stops, sets, last_use = room.visits, room.stops, room.sets, room.last_use
+    for word in range(_WORDS):
+        sets[word] = 0xFFFFFFFF if start + word * CELLS < tile.shape[1] else 0
+    for k in range(count):
+        visits[k] = room.starts[k]
+    set_count, credit = 1, walk.budget
+    while count:
+        opened, ended = _descend(walk, box, count, ended, room)
+        credit -= opened
+        if credit < 2 * opened:  # So many will lead to as many again.
+            return 0, 0
+        count = 0
+        for k in range(opened):
+            node, parent = stops[k] & _LOW, np.intp(stops[k] >> _HALF)
+            cut, link = walk.cuts[node], walk.nodes[node, 1]
+            if last_use[cut, 0] != start:
+                last_use[cut, 0], last_use[cut, 1] = start, -1
+                row = np.intp(link & _LOW)
+                _compare(tile, row, start, walk.values[node, 0], room.above, cut * _WORDS)
+            on_left, on_right = stops[k] + np.uint64(1), stops[k] + (link >> _HALF)
+            if last_use[cut, 1] != parent:
+                cells = load(sets, parent * _WORDS, _WORDS)
+                right = cells & load(room.above, cut * _WORDS, _WORDS)
+                has_right = any_lane(right > 0)
+                if not (has_right and any_lane(cells - right > 0)):
+                    visits[count] = on_right if has_right else on_left
+                    count += 1
+                    continue
+                credit -= _NEW_SET
+                if credit < 0:
+                    return 0, 0
+                store(sets, set_count * _WORDS, cells - right)
+                store(sets, (set_count + 1) * _WORDS, right)
+                last_use[cut, 1], last_use[cut, 2] = parent, set_count
+                set_count += 2
+            visits[count] = on_left & _LOW | np.uint64(last_use[cut, 2]) << _HALF
+            visits[count + 1] = on_right & _LOW | np.uint64(last_use[cut, 2] + 1) << _HALF
+            count += 2
+    return set_count, ended
+
+
+@inline
+def _sort_ends(walk: Walk, ended: int, room: Room) -> None:
+    """Put the ends' values and sets in the order of the trees; ``places`` says where each stops."""
+    places, one = room.places, np.uint64(1)
+    for tree in range(len(places)):
+        places[tree] = 0
+    for k in range(ended):
+        places[walk.nodes[room.ends[k] & _LOW, 1] >> _HALF] += one
+    total = np.uint64(0)
+    for tree in range(len(places)):
+        places[tree], total = total, total + places[tree]
+    for k in range(ended):
+        node = room.ends[k] & _LOW
+        tree = walk.nodes[node, 1] >> _HALF
+        at = places[tree]
+        room.amounts[at], room.owners[at] = walk.values[node, 0], room.ends[k] >> _HALF
+        places[tree] = at + one
+
+
+# Both sums give every cell every end's value, times 1 or 0 as it is in the end's set or not.
+@inline
+def _sum_doubles(ended: int, offset: float, room: Room, out: Array) -> None:
+    bits = room.set_bytes
+    for word in range(len(out) // CELLS):
+        a = b = c = d = splat(offset, 8)
+        for k in range(ended):
+            at, amount = (np.intp(room.owners[k]) * _WORDS + word) * 4, room.amounts[k]
+            a = multiply_add(load(_DOUBLE_BITS, 8 * bits[np.uintp(at)], 8), amount, a)
+            b = multiply_add(load(_DOUBLE_BITS, 8 * bits[np.uintp(at + 1)], 8), amount, b)
+            c = multiply_add(load(_DOUBLE_BITS, 8 * bits[np.uintp(at + 2)], 8), amount, c)
+            d = multiply_add(load(_DOUBLE_BITS, 8 * bits[np.uintp(at + 3)], 8), amount, d)
+        store(out, word * CELLS, a)
+        store(out, word * CELLS + 8, b)
+        store(out, word * CELLS + 16, c)
+        store(out, word * CELLS + 24, d)
+
+
+@inline
+def _sum_batches(set_count: int, offset: float, room: Room, out: Array) -> None:
+    trees = len(room.places)
+    for cell in range(0, len(out), _SINGLES):
+        for own in range(set_count):
+            for byte in range(_SINGLES // 8):
+                bits = room.set_bytes[np.uintp((own * PATCH + cell) // 8 + byte)]
+                store(room.spread_out, own * _SINGLES + 8 * byte, load(_SINGLE_BITS, 8 * bits, 8))
+        store(room.totals, 0, splat(offset, _SINGLES))
+        k = np.uint64(0)
+        for first in range(0, trees, BATCH):
+            sums, end = splat(np.float32(0), _SINGLES), room.places[min(first + BATCH, trees) - 1]
+            while k < end:
+                is_in = load(room.spread_out, room.owners[k] * np.uint64(_SINGLES), _SINGLES)
+                sums, k = multiply_add(is_in, room.amounts[k], sums), k + np.uint64(1)
+            store(room.totals, 0, load(room.totals, 0, _SINGLES) + convert(sums, np.float64))
+        for part in range(0, min(_SINGLES, len(out) - cell), CELLS):
+            store(out, cell + part, load(room.totals, part, CELLS))
+
+
+@kernel
+def sum_patches(
+    tile: Array, walk: Walk, room: Room, offset: float, out: Array, is_done: Array
+) -> None:
+    """Sum the trees for the patches where that is quick, and mark those as done."""
+    boxes = room.boxes
+    pause = first = 0
+    while first < len(is_done):
+        patches = min(_GROUP, len(is_done) - first)
+        for row in range(walk.inputs):
+            lowest, highest = np.inf, -np.inf
+            for k in range(patches):
+                low, high = value_range(tile, row, (first + k) * PATCH)
+                boxes[k, row, 0], boxes[k, row, 1] = low, high
+                lowest, highest = min(lowest, low), max(highest, high)
+            boxes[_GROUP, row, 0], boxes[_GROUP, row, 1] = lowest, highest
+        for tree in range(len(walk.roots)):
+            room.visits[tree] = walk.roots[tree]
+        unsettled, settled = _descend(walk, boxes[_GROUP], len(walk.roots), 0, room)
+        for k in range(unsettled):
+            room.starts[k] = room.stops[k]
+        for k in range(patches):
+            start = (first + k) * PATCH
+            set_count, ended = _find_ends(tile, start, walk, boxes[k], unsettled, settled, room)
+            if not set_count:
+                break
+            _sort_ends(walk, ended, room)
+            if walk.in_batches:
+                _sum_batches(set_count, offset, room, out[0, start : start + PATCH])
+            else:
+                _sum_doubles(ended, offset, room, out[0, start : start + PATCH])
+            is_done[first + k] = True
+        # Rough ground seldom ends at once, so wait longer before each new try.
+        pause = 0 if is_done[first] else min(2 * pause + 1, _LONGEST_PAUSE)
+        first += _GROUP * (1 + pause)
