@@ -198,7 +198,7 @@ def test_presences_within_one_block(env, background, monkeypatch):
         .min()
         >= 2
     )
-    monkeypatch.setattr(xsdm.models.Maxent, "learn", lambda *args: pytest.fail("A fit began."))
+    monkeypatch.setattr(xsdm.models.Maxent, "_learn", lambda *args: pytest.fail("A fit began."))
     with pytest.raises(ValueError, match=r"hold \[20, 0, 0, 0, 0\] presences"):
         env.sdm.fit(clump, "maxent", background=background, cv=SpatialBlocks(block_km=400))
 

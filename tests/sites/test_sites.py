@@ -318,14 +318,14 @@ def test_other_groups_never_train_the_fold_that_they_lie_in(env, monkeypatch):
     records, _ = xsdm.datasets.virtual_community(env, 6, 50)
     records["kind"] = records["species"] < "species 4"
     trained = []
-    train = Algorithm.train
+    train = Algorithm._train
 
     def spy(self, sites, *args):
         if self.uses_other_groups:
             trained.append(sites.details.query("source == 'other_group'")["record"])
         return train(self, sites, *args)
 
-    monkeypatch.setattr(Algorithm, "train", spy)
+    monkeypatch.setattr(Algorithm, "_train", spy)
     options = {"by": "species", "group": "kind", "background": "target-group", "cv": 3}
     (model,) = env.sdm.fit_species(records, species=["species 1"], **options).values()
     assert set(model.training.details["source"]) == {"record", "background"}

@@ -180,7 +180,8 @@ def _describe(
     request: Request, places: Places | None, predictors: Sequence[Hashable], *, has_grid: bool
 ) -> Pool:
     """All that is known before any predictor is read."""
-    options, many = request.options, request.many
+    options = request.options
+    many = request.many
     tables = [as_table(points) for points in request.points]
     records = tables[0]
     marks = read_marks(records, options, [*predictors, *role_columns(options, many)])
