@@ -67,7 +67,7 @@ def test_boosted_trees(seed, slope, leaves):
 @given(seeds, slopes)
 def test_random_forests(seed, slope):
     rng = np.random.default_rng(seed)
-    fitted = RandomForestClassifier(12, min_samples_leaf=2, random_state=0).fit(*sites(rng))
+    fitted = RandomForestClassifier(45, min_samples_leaf=2, random_state=0).fit(*sites(rng))
     cells, scores = scored(rng, lower(fitted), ground(rng, 4, slope))
     assert_close(scores[:, 0], fitted.predict_proba(cells)[:, 1], 1e-6)
 

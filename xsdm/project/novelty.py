@@ -13,6 +13,7 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.labelled import Predictors
 from xsdm.common.messages import check_choice
+from xsdm.common.parallel import one_blas_thread
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import LayerAttrs, wrap_all
 from xsdm.project.predict import predict
@@ -155,6 +156,7 @@ def _distance_scorer(sites: Sites) -> Scorer:
         return Affine.row(np.zeros(1))
     scaling = np.eye(len(spread))[varied] / spread[varied, None]
     # Turned to its principal axes, the cloud of sites fits the search tree's boxes far better.
-    axes = np.linalg.eigh(np.atleast_2d(np.cov(scaling @ sites.X.T)))[1]
+    with one_blas_thread:
+        axes = np.linalg.eigh(np.atleast_2d(np.cov(scaling @ sites.X.T)))[1]
     front = Affine(axes.T @ scaling, np.zeros(len(axes)))
     return chain(front, Nearest(score_rows(front, sites.X, len(axes)), squared=True), Link("sqrt"))

@@ -14,16 +14,19 @@ from xsdm.scorers.forest_kernel import (
     GROUP,
     LEAVES_IN_REGISTERS,
     PAGE,
+    WORTH_SKIPPING,
     ByteRows,
     Program,
     sum_trees,
 )
 from xsdm.scorers.forest_patches import Room, Walk, sum_patches
 from xsdm.scorers.jit import checked_kernel
+from xsdm.scorers.lanes import REGISTER_BYTES
 from xsdm.scorers.patches import none_done
 from xsdm.scorers.ranks import rank_tables
 
 MAX_LEAVES = 2**16
+_LEAST_BUDGET = 200  # Smaller forests are summed before the kernel for patches is set up.
 
 
 @checked_kernel
@@ -91,16 +94,19 @@ class Forest(Scorer):
         leaf_number = np.uint8 if most_leaves <= 256 else np.uint16
         fill = 0x01010101 if leaf_number == np.uint8 else 0x00010001
         words = row * GROUP, cut % 256 * 0x01010101, first * fill, middle * fill, end - first - 1
+        values = np.append(self.value[leaves], np.zeros(PAGE)).astype(np.float32)
+        in_registers = bool(most_leaves <= LEAVES_IN_REGISTERS)
         program = Program(
             splits=np.column_stack(words).astype(np.uint32),
             leaf_numbers=np.empty(0, leaf_number),
             split_starts=split_starts.astype(np.uintp),
             leaf_starts=leaf_starts,
-            leaf_values=np.append(self.value[leaves], np.zeros(PAGE)).astype(np.float32),
-            in_registers=bool(most_leaves <= LEAVES_IN_REGISTERS),
+            leaf_values=values,
+            leaf_doubles=np.empty(0) if in_registers else values.astype(np.float64),
+            in_registers=in_registers,
         )
-        is_finite = np.isfinite(self.value[nodes]).all() and np.isfinite(program.leaf_values).all()
-        if self.outputs > 1 or rows.planes.any() or not is_finite:
+        is_finite = np.isfinite(self.value[nodes]).all() and np.isfinite(values).all()
+        if rows.planes.any() or not (is_finite and self._is_worth_patches):
             return needed, rows, program, None
         cuts = row * CUTS_PER_ROW + cut + 128
         return needed, rows, program, self._in_pre_order(splits, cuts, program, needed)
@@ -131,13 +137,23 @@ class Forest(Scorer):
             cuts=numbers,
             cut_count=int(is_used.sum()),
             inputs=inputs,
-            budget=leaves // 2,
+            budget=self._budget,
+            most_below=int(0.3 * len(is_leaf)),
             in_batches=program.in_registers,
         )
 
     @property
+    def _budget(self) -> int:
+        """What ``sum_trees`` costs a patch, less what ``sum_patches`` costs at the least."""
+        return 10 * len(self.left) // REGISTER_BYTES - len(self.roots)
+
+    @property
+    def _is_worth_patches(self) -> bool:
+        return self.outputs == 1 and self._budget >= max(len(self.roots), _LEAST_BUDGET)
+
+    @property
     def gains_from_neighbours(self) -> bool:
-        return True
+        return self._is_worth_patches or len(self.left) > 4 * WORTH_SKIPPING * len(self.roots)
 
     def _byte_rows(self, nodes: Array) -> tuple[ByteRows, Array, Array]:
         """Express every split as "is this byte above that cut?"."""
@@ -189,6 +205,6 @@ class Forest(Scorer):
         is_done = none_done(tile)
         if walk is not None:
             sum_patches(tile, walk, Room.of(walk), float(self.offset), out, is_done)
-        if not is_done.all():
+        if walk is None or not is_done.all():
             sum_trees(tile, rows, program, float(self.offset), out, is_done)
         return out

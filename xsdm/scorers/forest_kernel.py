@@ -62,6 +62,8 @@ class Program(NamedTuple):
     split_starts: Array
     leaf_starts: Array
     leaf_values: Array
+    leaf_doubles: Array
+    """The same float32 values as float64, if they are not ``in_registers``."""
     in_registers: bool
     """Whether the trees are small enough for their leaves to be looked up in registers."""
 
@@ -128,13 +130,22 @@ def _find_leaves(program: Program, tree: int, byte_rows: Array, out: Array, offs
 
 @inline
 def _add_from_memory(program: Program, trees: range, leaves: Array, totals: Array) -> None:
-    for tree in trees:
-        values, own = (
-            program.leaf_values[program.leaf_starts[tree] :],
-            leaves[(tree - trees.start) * GROUP :],
-        )
-        for cell in range(GROUP):
-            totals[cell] += values[own[cell]]
+    values = program.leaf_doubles
+    for cell in range(0, GROUP, 8):  # Eight totals stay in registers from tree to tree.
+        t = totals[cell:]
+        a, b, c, d, e, f, g, h = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7]
+        for tree in trees:
+            first = np.uintp(program.leaf_starts[np.uintp(tree)])
+            at = np.uintp((tree - trees.start) * GROUP + cell)
+            a += values[first + leaves[at]]
+            b += values[first + leaves[at + np.uintp(1)]]
+            c += values[first + leaves[at + np.uintp(2)]]
+            d += values[first + leaves[at + np.uintp(3)]]
+            e += values[first + leaves[at + np.uintp(4)]]
+            f += values[first + leaves[at + np.uintp(5)]]
+            g += values[first + leaves[at + np.uintp(6)]]
+            h += values[first + leaves[at + np.uintp(7)]]
+        t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7] = a, b, c, d, e, f, g, h
 
 
 @inline

@@ -8,6 +8,7 @@ The leaves are added in the order and the precision of ``forest_kernel``. A last
 many cells share a forest's score, and a threshold or an ensemble's scale may break just there.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,17 @@ from xsdm.arrays import Array
 from xsdm.scorers.buffers import new_tile
 from xsdm.scorers.forest_kernel import BATCH
 from xsdm.scorers.jit import inline, kernel
-from xsdm.scorers.lanes import CELLS, any_lane, convert, load, multiply_add, splat, store, to_bits
+from xsdm.scorers.lanes import (
+    CELLS,
+    any_lane,
+    convert,
+    load,
+    lowest_bit,
+    multiply_add,
+    splat,
+    store,
+    to_bits,
+)
 from xsdm.scorers.patches import PATCH, value_range
 
 _WORDS = PATCH // CELLS  # Of 32 bits, in a set.
@@ -25,9 +36,9 @@ _LOW = np.uint64(2**32 - 1)
 _DOUBLE_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
 _SINGLE_BITS = _DOUBLE_BITS.astype(np.float32)
 _SINGLES = 2 * CELLS  # Summed at a time.
-_STEPS = 3  # Down the trees, before the visits that have stopped are sorted out.
-_GROUP = 4  # Patches that go down the top of the trees together.
-_LONGEST_PAUSE = 7  # In groups.
+_STEPS = 2  # Down the trees, before the visits that have stopped are sorted out.
+_GROUP = 32  # Patches that go down the trees together, as the bits of a word.
+_LONGEST_PAUSE = 15  # In patches.
 _NEW_SET = 6  # What dividing a set costs, in visits to open splits.
 
 
@@ -46,6 +57,8 @@ class Walk(NamedTuple):
     inputs: int
     budget: int
     """The visits to open splits that would cost as much as the other kernel."""
+    most_below: int
+    """Nodes in the left branches of the first open splits, beyond which a patch is too rough."""
     in_batches: bool
     """Whether the other kernel sums batches of trees in float32."""
 
@@ -54,9 +67,13 @@ class Room(NamedTuple):
     """The kernel's working memory."""
 
     boxes: Array
-    """Each input's range in each patch of a group, and last in the whole group."""
+    """For each patch of a group, each input's range."""
+    lows: Array
+    highs: Array
+    """The same as float32, with the patches along the last axis."""
     starts: Array
-    """Where the trees that the group's range leaves open begin."""
+    """For each patch of the group and each tree: the leaf, or the first split that is open."""
+    pending: Array
     visits: Array
     moves: Array
     stops: Array
@@ -64,13 +81,14 @@ class Room(NamedTuple):
     """The visits that have reached leaves."""
     places: Array
     """Per tree: where its ends' values go in ``amounts``, and their sets in ``owners``."""
+    batch_ends: Array
     amounts: Array
     owners: Array
     sets: Array
     set_bytes: Array
     spread_out: Array
     """Part of each set, as float32 zeros and ones."""
-    totals: Array
+    batch_sums: Array
     above: Array
     """For each cut, the cells above it."""
     last_use: Array
@@ -78,22 +96,28 @@ class Room(NamedTuple):
 
     @classmethod
     def of(cls, walk: Walk) -> "Room":
+        batches = math.ceil(len(walk.roots) / BATCH)
         most_visits = len(walk.roots) + walk.budget + 1
-        starts, visits, moves, stops, ends, owners = new_tile(6, most_visits).view(np.uint64)
+        visits, moves, stops, ends, owners = new_tile(5, most_visits).view(np.uint64)
         most_sets = 2 * (walk.budget // _NEW_SET) + 3
         sets = new_tile(1, most_sets * _WORDS // 2)[0]
-        boxes = np.empty((_GROUP + 1, walk.inputs + 1, 2))
+        lows, highs = np.zeros((2, walk.inputs, _GROUP), np.float32)
+        boxes = np.empty((_GROUP, walk.inputs + 1, 2))
         boxes[:, -1] = -np.inf, np.inf  # No value settles this, so a leaf stops a visit.
         last_use = new_tile(walk.cut_count, 3).view(np.int64)
         last_use.fill(-1)
         return cls(
+            lows=lows,
+            highs=highs,
             boxes=boxes,
-            starts=starts,
+            starts=new_tile(_GROUP // 2, len(walk.roots)).view(np.uint32).reshape(_GROUP, -1),
+            pending=np.empty(_GROUP + 1, np.uint64),
             visits=visits,
             moves=moves,
             stops=stops,
             ends=ends,
             places=new_tile(1, len(walk.roots))[0].view(np.uint64),
+            batch_ends=np.empty(batches, np.int64),
             amounts=new_tile(1, most_visits)[0].view(np.float32),
             owners=owners,
             sets=sets.view(np.uint32),
@@ -101,10 +125,37 @@ class Room(NamedTuple):
             spread_out=new_tile(most_sets if walk.in_batches else 0, _SINGLES // 2).view(
                 np.float32
             ),
-            totals=new_tile(1, _SINGLES),
+            batch_sums=new_tile(batches, _SINGLES // 2).view(np.float32),
             above=new_tile(1, walk.cut_count * _WORDS // 2)[0].view(np.uint32),
             last_use=last_use,
         )
+
+
+@inline
+def _find_starts(walk: Walk, patches: int, room: Room) -> None:
+    """Take all the patches of a group down each tree, as far as their ranges settle it."""
+    everyone, pending = (np.uint64(1) << np.uint64(patches)) - np.uint64(1), room.pending
+    for tree in range(len(walk.roots)):
+        node, here, waiting = walk.roots[tree], everyone, 0
+        while True:
+            row, left, right = np.intp(walk.nodes[node, 1] & _LOW), np.uint64(0), np.uint64(0)
+            if row < walk.inputs:
+                value = np.float32(walk.values[node, 0])  # Rounding can only leave a split open.
+                right = here & to_bits(load(room.lows, row * _GROUP, _GROUP) > value)
+                left = here & to_bits(load(room.highs, row * _GROUP, _GROUP) < value)
+            staying = here - left - right
+            while staying:
+                room.starts[lowest_bit(staying), tree] = node
+                staying &= staying - np.uint64(1)
+            pending[waiting] = right << _HALF | node + (walk.nodes[node, 1] >> _HALF)
+            waiting += right > 0
+            if left:
+                node, here = node + np.uint64(1), left
+            elif waiting:
+                waiting -= 1
+                node, here = pending[waiting] & _LOW, pending[waiting] >> _HALF
+            else:
+                break
 
 
 @inline
@@ -144,19 +195,25 @@ def _compare(tile: Array, row: int, start: int, value: float, sets: Array, at: i
 
 @inline
 def _find_ends(
-    tile: Array, start: int, walk: Walk, box: Array, count: int, ended: int, room: Room
+    tile: Array, start: int, walk: Walk, box: Array, starts: Array, room: Room
 ) -> tuple[int, int]:
-    """Take a patch on from ``room.starts``. Counts its sets and its ends; 0 if too costly."""
+    """Take a patch on from its open splits. Counts its sets and its ends; 0 if too costly."""
     visits, stops, sets, last_use = room.visits, room.stops, room.sets, room.last_use
     for word in range(_WORDS):
         sets[word] = 0xFFFFFFFF if start + word * CELLS < tile.shape[1] else 0
-    for k in range(count):
-        visits[k] = room.starts[k]
-    set_count, credit = 1, walk.budget
-    while count:
-        opened, ended = _descend(walk, box, count, ended, room)
+    opened, below = 0, np.intp(0)
+    for tree in range(len(starts)):
+        link = walk.nodes[starts[tree], 1]
+        is_leaf = np.intp(link & _LOW) == walk.inputs
+        room.places[tree], stops[np.uintp(opened)] = is_leaf, starts[tree]
+        opened += 1 - is_leaf
+        below += (1 - is_leaf) * np.intp(link >> _HALF)
+    if below > walk.most_below:
+        return 0, 0
+    set_count, ended, credit = 1, 0, walk.budget
+    while opened:
         credit -= opened
-        if credit < 2 * opened:  # So many will lead to as many again.
+        if credit < opened:  # So many will lead to as many again.
             return 0, 0
         count = 0
         for k in range(opened):
@@ -185,31 +242,34 @@ def _find_ends(
             visits[count] = on_left & _LOW | np.uint64(last_use[cut, 2]) << _HALF
             visits[count + 1] = on_right & _LOW | np.uint64(last_use[cut, 2] + 1) << _HALF
             count += 2
+        opened, ended = _descend(walk, box, count, ended, room)
     return set_count, ended
 
 
 @inline
-def _sort_ends(walk: Walk, ended: int, room: Room) -> None:
-    """Put the ends' values and sets in the order of the trees; ``places`` says where each stops."""
+def _sort_ends(walk: Walk, starts: Array, ended: int, room: Room) -> np.intp:
+    """List the leaves' values and sets in the order of the trees. Returns how many there are."""
     places, one = room.places, np.uint64(1)
-    for tree in range(len(places)):
-        places[tree] = 0
     for k in range(ended):
         places[walk.nodes[room.ends[k] & _LOW, 1] >> _HALF] += one
     total = np.uint64(0)
     for tree in range(len(places)):
-        places[tree], total = total, total + places[tree]
+        room.amounts[total], room.owners[total] = walk.values[starts[tree], 0], 0
+        total += places[tree]
+        places[tree] = total
+    for batch in range(len(room.batch_ends)):
+        room.batch_ends[batch] = places[min((batch + 1) * BATCH, len(places)) - 1]
     for k in range(ended):
         node = room.ends[k] & _LOW
         tree = walk.nodes[node, 1] >> _HALF
-        at = places[tree]
+        at = places[tree] = places[tree] - one
         room.amounts[at], room.owners[at] = walk.values[node, 0], room.ends[k] >> _HALF
-        places[tree] = at + one
+    return np.intp(total)
 
 
 # Both sums give every cell every end's value, times 1 or 0 as it is in the end's set or not.
 @inline
-def _sum_doubles(ended: int, offset: float, room: Room, out: Array) -> None:
+def _sum_doubles(ended: np.intp, offset: float, room: Room, out: Array) -> None:
     bits = room.set_bytes
     for word in range(len(out) // CELLS):
         a = b = c = d = splat(offset, 8)
@@ -226,23 +286,28 @@ def _sum_doubles(ended: int, offset: float, room: Room, out: Array) -> None:
 
 
 @inline
-def _sum_batches(set_count: int, offset: float, room: Room, out: Array) -> None:
-    trees = len(room.places)
+def _sum_batches(leaves: np.intp, set_count: int, offset: float, room: Room, out: Array) -> None:
     for cell in range(0, len(out), _SINGLES):
         for own in range(set_count):
             for byte in range(_SINGLES // 8):
                 bits = room.set_bytes[np.uintp((own * PATCH + cell) // 8 + byte)]
                 store(room.spread_out, own * _SINGLES + 8 * byte, load(_SINGLE_BITS, 8 * bits, 8))
-        store(room.totals, 0, splat(offset, _SINGLES))
-        k = np.uint64(0)
-        for first in range(0, trees, BATCH):
-            sums, end = splat(np.float32(0), _SINGLES), room.places[min(first + BATCH, trees) - 1]
-            while k < end:
-                is_in = load(room.spread_out, room.owners[k] * np.uint64(_SINGLES), _SINGLES)
-                sums, k = multiply_add(is_in, room.amounts[k], sums), k + np.uint64(1)
-            store(room.totals, 0, load(room.totals, 0, _SINGLES) + convert(sums, np.float64))
+        sums, batch = splat(np.float32(0), _SINGLES), 0
+        end = room.batch_ends[0]
+        for k in range(leaves):  # One loop: the compiler would unroll an inner one, to no good.
+            if k == end:
+                store(room.batch_sums, batch * _SINGLES, sums)
+                sums, batch = splat(np.float32(0), _SINGLES), batch + 1
+                end = room.batch_ends[np.uintp(batch)]
+            is_in = load(room.spread_out, room.owners[k] * np.uint64(_SINGLES), _SINGLES)
+            sums = multiply_add(is_in, room.amounts[k], sums)
+        store(room.batch_sums, batch * _SINGLES, sums)
         for part in range(0, min(_SINGLES, len(out) - cell), CELLS):
-            store(out, cell + part, load(room.totals, part, CELLS))
+            total = splat(offset, CELLS)
+            for batch in range(len(room.batch_ends)):
+                sums32 = load(room.batch_sums, batch * _SINGLES + part, CELLS)
+                total = total + convert(sums32, np.float64)
+            store(out, cell + part, total)
 
 
 @kernel
@@ -250,33 +315,26 @@ def sum_patches(
     tile: Array, walk: Walk, room: Room, offset: float, out: Array, is_done: Array
 ) -> None:
     """Sum the trees for the patches where that is quick, and mark those as done."""
-    boxes = room.boxes
-    pause = first = 0
-    while first < len(is_done):
-        patches = min(_GROUP, len(is_done) - first)
-        for row in range(walk.inputs):
-            lowest, highest = np.inf, -np.inf
-            for k in range(patches):
-                low, high = value_range(tile, row, (first + k) * PATCH)
-                boxes[k, row, 0], boxes[k, row, 1] = low, high
-                lowest, highest = min(lowest, low), max(highest, high)
-            boxes[_GROUP, row, 0], boxes[_GROUP, row, 1] = lowest, highest
-        for tree in range(len(walk.roots)):
-            room.visits[tree] = walk.roots[tree]
-        unsettled, settled = _descend(walk, boxes[_GROUP], len(walk.roots), 0, room)
-        for k in range(unsettled):
-            room.starts[k] = room.stops[k]
-        for k in range(patches):
-            start = (first + k) * PATCH
-            set_count, ended = _find_ends(tile, start, walk, boxes[k], unsettled, settled, room)
-            if not set_count:
-                break
-            _sort_ends(walk, ended, room)
-            if walk.in_batches:
-                _sum_batches(set_count, offset, room, out[0, start : start + PATCH])
-            else:
-                _sum_doubles(ended, offset, room, out[0, start : start + PATCH])
-            is_done[first + k] = True
-        # Rough ground seldom ends at once, so wait longer before each new try.
-        pause = 0 if is_done[first] else min(2 * pause + 1, _LONGEST_PAUSE)
-        first += _GROUP * (1 + pause)
+    pause = resume = 0
+    for patch in range(len(is_done)):
+        start, own = patch * PATCH, patch % _GROUP
+        if own == 0:
+            patches = min(_GROUP, len(is_done) - patch)
+            for row in range(walk.inputs):
+                for k in range(patches):
+                    low, high = value_range(tile, row, start + k * PATCH)
+                    room.boxes[k, row, 0] = room.lows[row, k] = low
+                    room.boxes[k, row, 1] = room.highs[row, k] = high
+            _find_starts(walk, patches, room)
+        if patch < resume:
+            continue
+        set_count, ended = _find_ends(tile, start, walk, room.boxes[own], room.starts[own], room)
+        if not set_count:  # Rough ground seldom ends at once, so wait longer before each new try.
+            resume, pause = patch + 1 + pause, min(4 * pause + 1, _LONGEST_PAUSE)
+            continue
+        leaves = _sort_ends(walk, room.starts[own], ended, room)
+        if walk.in_batches:
+            _sum_batches(leaves, set_count, offset, room, out[0, start : start + PATCH])
+        else:
+            _sum_doubles(leaves, offset, room, out[0, start : start + PATCH])
+        is_done[patch], pause = True, 0

@@ -182,6 +182,16 @@ def to_bits(typing: Native, condition: Native) -> Native:
 
 
 @intrinsic
+def lowest_bit(typing: Native, word: Native) -> Native:
+    """The position of the lowest bit that is set, of which there must be one."""
+
+    def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return word(word), emit
+
+
+@intrinsic
 def convert(typing: Native, values: Native, dtype: Native) -> Native:
     """Floats to doubles, or integers to narrower ones."""
     kind = LanesType(dtype.dtype, values.count)

@@ -18,8 +18,9 @@ LARGEST_VALUE = 1e38
 """Nativething larger in size is missing: infinity, and the -3.4e38 that files often fail to tag."""
 
 _TILE_VALUES = 65_536
+_COUNTING = np.arange(SIDE)
 _FEWEST_PATCHES = 4
-_MOST_PATCHES = 32
+_MOST_PATCHES = 31  # With the padding, one group for the forest.
 
 
 def is_valid(values: Array) -> Array:
@@ -94,7 +95,7 @@ def _pack(
         words = -(-count // CELLS)
         valid[:words] = 0xFFFFFFFF
         valid[words - 1] >>= -count % CELLS
-        some = 0
+        some = every = 0
         for layer in range(len(addresses)):
             pointer, row = _as_pointer(addresses[layer]), tile[layer, filled:]
             if is_double[layer]:
@@ -104,13 +105,18 @@ def _pack(
                 singles = numba.carray(pointer, size, np.float32)
                 _copy_window(singles, corner, stride, rows, columns, strip, row)
             _mark_missing(row, count, valid)
-            some = 0
+            some, every = 0, 0xFFFFFFFF
             for word in range(words):
-                some |= valid[word]
+                some, every = some | valid[word], every & valid[word]
             if not some:
                 break
         kept = 0
-        if some:
+        if every == 0xFFFFFFFF and strip == SIDE:
+            for left in range(corner, corner + columns, SIDE):
+                for first in range(left, left + rows * stride, stride):
+                    store(found, kept, load(_COUNTING, 0, SIDE) + first)
+                    kept += SIDE
+        elif some:
             at = 0
             for left in range(corner, corner + columns, strip):
                 for first in range(left, left + rows * stride, stride):
