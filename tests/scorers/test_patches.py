@@ -51,6 +51,13 @@ def sites(rng, count=600):
     return X, X[:, 0] - X[:, 1] ** 2 + X[:, 2] * X[:, 3] + rng.normal(size=count) > -1
 
 
+@pytest.fixture(autouse=True, scope="module")
+def small_forests_take_patches():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Forest, "_budget", 2000)
+        yield
+
+
 def boosted(rng, leaves):
     settings = {"num_leaves": leaves, "min_data_in_leaf": 1, "num_threads": 1, "verbose": -1}
     return lgb.train({"objective": "binary", **settings}, lgb.Dataset(*sites(rng)), 70)

@@ -19,14 +19,14 @@ from xsdm.scorers.forest_kernel import (
     Program,
     sum_trees,
 )
-from xsdm.scorers.forest_patches import Room, Walk, sum_patches
+from xsdm.scorers.forest_patches import Room, Walk, is_smooth, sum_patches
 from xsdm.scorers.jit import checked_kernel
 from xsdm.scorers.lanes import REGISTER_BYTES
 from xsdm.scorers.patches import none_done
 from xsdm.scorers.ranks import rank_tables
 
 MAX_LEAVES = 2**16
-_LEAST_BUDGET = 200  # Smaller forests are summed before the kernel for patches is set up.
+_LEAST_BUDGET = 900  # Smaller forests cost less than setting up the kernel for patches.
 
 
 @checked_kernel
@@ -142,10 +142,11 @@ class Forest(Scorer):
             in_batches=program.in_registers,
         )
 
-    @property
+    @cached_property
     def _budget(self) -> int:
         """What ``sum_trees`` costs a patch, less what ``sum_patches`` costs at the least."""
-        return 10 * len(self.left) // REGISTER_BYTES - len(self.roots)
+        ranking = 35 * len(np.unique(self.input[self.left >= 0]))
+        return ranking + 10 * len(self.left) // REGISTER_BYTES - len(self.roots)
 
     @property
     def _is_worth_patches(self) -> bool:
@@ -203,7 +204,7 @@ class Forest(Scorer):
         check_rows(tile, needed)
         out = new_tile(int(self.outputs), tile.shape[1])
         is_done = none_done(tile)
-        if walk is not None:
+        if walk is not None and is_smooth(tile, walk):
             sum_patches(tile, walk, Room.of(walk), float(self.offset), out, is_done)
         if walk is None or not is_done.all():
             sum_trees(tile, rows, program, float(self.offset), out, is_done)

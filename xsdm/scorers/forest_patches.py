@@ -74,9 +74,12 @@ class Room(NamedTuple):
     starts: Array
     """For each patch of the group and each tree: the leaf, or the first split that is open."""
     pending: Array
+    """Right branches that some patches have yet to take."""
     visits: Array
     moves: Array
+    """How far each visit went at its last step."""
     stops: Array
+    """The visits that have reached open splits."""
     ends: Array
     """The visits that have reached leaves."""
     places: Array
@@ -86,6 +89,7 @@ class Room(NamedTuple):
     owners: Array
     sets: Array
     set_bytes: Array
+    """The same memory. Set 0 holds the whole patch."""
     spread_out: Array
     """Part of each set, as float32 zeros and ones."""
     batch_sums: Array
@@ -106,6 +110,7 @@ class Room(NamedTuple):
         boxes[:, -1] = -np.inf, np.inf  # No value settles this, so a leaf stops a visit.
         last_use = new_tile(walk.cut_count, 3).view(np.int64)
         last_use.fill(-1)
+        spread_out = new_tile(most_sets if walk.in_batches else 0, _SINGLES // 2)
         return cls(
             lows=lows,
             highs=highs,
@@ -122,13 +127,27 @@ class Room(NamedTuple):
             owners=owners,
             sets=sets.view(np.uint32),
             set_bytes=sets.view(np.uint8),
-            spread_out=new_tile(most_sets if walk.in_batches else 0, _SINGLES // 2).view(
-                np.float32
-            ),
+            spread_out=spread_out.view(np.float32),
             batch_sums=new_tile(batches, _SINGLES // 2).view(np.float32),
             above=new_tile(1, walk.cut_count * _WORDS // 2)[0].view(np.uint32),
             last_use=last_use,
         )
+
+
+@kernel
+def is_smooth(tile: Array, walk: Walk) -> bool:
+    """Whether a few of the patches settle enough roots for ``sum_patches`` to be worth a try."""
+    box = np.zeros((walk.inputs + 1, 2))
+    for start in range(0, tile.shape[1], _GROUP // 4 * PATCH):
+        for row in range(walk.inputs):
+            box[row, 0], box[row, 1] = value_range(tile, row, start)
+        opened = 0
+        for root in walk.roots:
+            own, value = box[walk.nodes[root, 1] & _LOW], walk.values[root, 0]
+            opened += (own[0] <= value) & (value < own[1])
+        if 3 * opened < len(walk.roots):
+            return True
+    return False
 
 
 @inline
@@ -138,7 +157,8 @@ def _find_starts(walk: Walk, patches: int, room: Room) -> None:
     for tree in range(len(walk.roots)):
         node, here, waiting = walk.roots[tree], everyone, 0
         while True:
-            row, left, right = np.intp(walk.nodes[node, 1] & _LOW), np.uint64(0), np.uint64(0)
+            row = np.intp(walk.nodes[node, 1] & _LOW)
+            left = right = np.uint64(0)
             if row < walk.inputs:
                 value = np.float32(walk.values[node, 0])  # Rounding can only leave a split open.
                 right = here & to_bits(load(room.lows, row * _GROUP, _GROUP) > value)
@@ -148,7 +168,7 @@ def _find_starts(walk: Walk, patches: int, room: Room) -> None:
                 room.starts[lowest_bit(staying), tree] = node
                 staying &= staying - np.uint64(1)
             pending[waiting] = right << _HALF | node + (walk.nodes[node, 1] >> _HALF)
-            waiting += right > 0
+            waiting += int(right > 0)
             if left:
                 node, here = node + np.uint64(1), left
             elif waiting:
