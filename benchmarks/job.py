@@ -2,8 +2,8 @@
 
 `xsdm run` is timed as a whole process on two cores, with its kernels already compiled: 19 tiled,
 compressed GeoTIFFs of the virtual landscape, 300 records, the default ensemble with five folds, and
-every map and the report. Each scenario replaces all 19 layers. "AVX2" compiles the kernels without
-AVX-512, as most laptops would.
+every map and the report. Each scenario replaces all 19 layers. A processor that has AVX-512 is also
+timed with AVX2 alone, which is what most laptops have. BLAS has one thread, which favours 0.1.0.
 
 biomod2 does the same job on a million cells with its own defaults: a forest, maxnet and gbm against
 10,000 pseudo-absences, five folds, the mean of the three full models, and one map. It uses one
@@ -20,15 +20,18 @@ import shutil
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import xsdm
 from benchmarks.harness import agreement, timed
+from xsdm.scorers.lanes import REGISTER_BYTES
 
 ROOT = Path(__file__).parents[1]
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+VECTORS = {64: ["AVX-512", "AVX2"], 32: ["AVX2"]}.get(REGISTER_BYTES, ["128 bits"])
 BIOMOD2 = """
 suppressMessages({library(biomod2); library(terra)})
 start <- proc.time()
@@ -72,8 +75,8 @@ def write_inputs(folder, side, scenarios):
 
 def python(source, vectors, *arguments):
     """Run the xsdm in a folder. Returns what it printed, its time, and its processor time."""
-    environment = os.environ | {"PYTHONPATH": str(source)}
-    if vectors == "AVX2":
+    environment = os.environ | {"PYTHONPATH": str(source), "OPENBLAS_NUM_THREADS": "1"}
+    if vectors != VECTORS[0]:
         environment |= AVX2
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     start = time.perf_counter()
@@ -115,8 +118,8 @@ def whole_runs(settings):
     side = settings.size(4096, 128)
     folder = settings.scratch / "large"
     write_inputs(folder, side, 4)
-    cases = [("native", 0), ("AVX2", 0), ("native", 4)]
-    for vectors, scenarios in settings.size(cases, cases[2:]):
+    cases = [(vectors, scenarios) for vectors in VECTORS for scenarios in (0, 4)]
+    for vectors, scenarios in settings.size(cases, cases[1:2]):
         row = {"Cells": f"{side:,}²", "Scenarios": scenarios, "Kernels": vectors}
         maps = []
         for name, source in versions(settings).items():
@@ -134,7 +137,7 @@ def against_biomod2(settings):
     folder = settings.scratch / "million"
     side = settings.size(1024, 64)
     write_inputs(folder, side, 0)
-    _, processor = run_job(ROOT, "native", folder)
+    _, processor = run_job(ROOT, VECTORS[0], folder)
     row = {"Cells": f"{side:,}²", "xsdm, s": processor}
     code = BIOMOD2.replace("FOLDER", str(folder)).replace("ABSENCES", settings.size("10000", "500"))
     for seconds, values in settings.r(code).values():
@@ -145,9 +148,8 @@ def against_biomod2(settings):
 
 def steps(settings):
     # Kernels, predictors, roughness, and species for richness.
-    cases = [("native", 19, 0, 100), ("AVX2", 19, 0, 10), ("native", 19, 0.5, 0)]
-    cases += [("native", 3, 0, 0), ("native", 60, 0, 0)]
-    for vectors, *case in settings.size(cases, [("native", 3, 0.5, 2)]):
+    shapes = [(19, 0, 100), (19, 0.5, 0), (3, 0, 0), (60, 0, 0)]
+    for vectors, case in product(VECTORS, settings.size(shapes, [(3, 0.5, 2)])):
         predictors, roughness, species = case
         arguments = (
             Path(__file__).with_name("job_steps.py"),

@@ -33,8 +33,10 @@ CODINGS = {
     "sp": {1: True, 0: False},
     "species_occ": {1: "1", 0: "0"},
     "Response": {1: "yes", 0: "No"},
+    "vu": {1: "oui", 0: "non"},
     "GuloGulo": {1: "P", 0: "A"},
     "class": {1: "presence", 0: "pseudoabs"},
+    "ticked": {1: "x", 0: None},
     "resp": {1: 1, 0: np.nan},
     "taxon": {1: "Bradypus variegatus", 0: "background"},
 }
@@ -56,10 +58,25 @@ def test_a_column_that_could_be_a_response_is_refused_until_explained(env, surve
         with pytest.raises(ValueError, match=f"'{name}'.*response='{name}'.*response=False"):
             action()
     model = env.sdm.fit(table, "glm", response=name, cv=None)
-    zeros = "background" if name in ("class", "resp", "taxon") else "absences"
+    zeros = "background" if name in ("class", "resp", "taxon", "ticked") else "absences"
     assert (model.counts["presences"], model.counts[zeros]) == (seen.sum(), (1 - seen).sum())
     everything = env.sdm.fit(table, "glm", response=False, one_species=True, cv=None)
     assert everything.counts["presences"] == len(table)
+
+
+@pytest.mark.parametrize(
+    "values", [["presence", "control"], ["present", "absent", "unsure"], [1, 0, -9999]]
+)
+def test_a_response_among_other_values_is_refused_too(env, presences, values):
+    with pytest.raises(ValueError, match="'kind' could say which rows"):
+        env.sdm.fit(presences.assign(kind=np.resize(values, len(presences))), "glm")
+
+
+def test_zeros_that_are_not_what_they_are_passed_as(env, presences, survey):
+    with pytest.raises(ValueError, match="of the absences are marked present"):
+        env.sdm.fit(presences, "glm", absences=survey)
+    with pytest.raises(TypeError, match=r"not 500.*sample_background\(n\)"):
+        env.sdm.fit(presences, "glm", background=500)
 
 
 def test_flags_that_are_known_or_constant_are_no_response(env, presences):
@@ -67,7 +84,12 @@ def test_flags_that_are_known_or_constant_are_no_response(env, presences):
     flagged = presences.assign(
         hasGeospatialIssues=flag == 1, snapped=flag == 1, pr_ab=1, sex=np.array(["M", "F"])[flag]
     )
-    assert env.sdm.fit(flagged.assign(soil=flag), "glm", cv=None).counts["presences"] == 120
+    assert (
+        env.sdm.fit(flagged.assign(soil=flag, tags=[["a"]] * 120), "glm", cv=None).counts[
+            "presences"
+        ]
+        == 120
+    )
 
 
 @pytest.mark.parametrize(

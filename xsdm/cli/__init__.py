@@ -12,9 +12,10 @@ from xsdm.common.messages import SDMWarning, command_line_text, require
 
 def _scheduler(name: str) -> AbstractContextManager[object]:
     if name in ("threads", "synchronous"):
-        import dask
+        import dask.threaded
 
-        return dask.config.set(scheduler=name)
+        # By name, dask would import distributed to look for a client, which takes a second.
+        return dask.config.set(scheduler=dask.threaded.get if name == "threads" else name)
     if name == "distributed":
         return require("distributed", "distributed").Client(dashboard_address="127.0.0.1:0")
     if ":" not in name:

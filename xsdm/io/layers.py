@@ -54,5 +54,9 @@ def plane_chunks(wanted: Chunks, grid: Grid, stored: tuple[int, ...]) -> tuple[i
 def decode(decoder: Decoder, stored: Array, largest: float = LARGEST_VALUE) -> Array:
     """Every kind of missing value as NaN."""
     values = decoder(stored)
-    absurd = np.abs(values) >= largest
-    return np.where(absurd, np.nan, values) if absurd.any() else values
+    if (
+        not values.size
+        or max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) < largest
+    ):
+        return values
+    return np.where(np.abs(values) >= largest, np.nan, values)

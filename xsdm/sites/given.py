@@ -10,7 +10,9 @@ from xsdm.common.messages import check_choice, listing, refusal
 from xsdm.common.schema import Schema, check_spellings
 from xsdm.grid.coordinate_names import coordinate_columns
 from xsdm.grid.points import Places, Points
+from xsdm.io.columns import PRESENCE, PRESENCE_OR_MEASUREMENT
 from xsdm.io.dates import record_days
+from xsdm.io.status import PRESENT, YES, marked_absent, says
 from xsdm.sites.family import BINOMIAL, PRESENCE_BACKGROUND
 from xsdm.sites.options import SiteOptions, SpeciesOptions
 from xsdm.sites.response import Mark, declared_marks, standard_marks
@@ -77,6 +79,8 @@ def describe(
     added = Mark.BACKGROUND if options.absences is None else Mark.ABSENT
     marks = np.append(marks, np.full(sum(sizes[1:]), added))
     is_survey = Mark.ABSENT in marks
+    if options.absences is not None:
+        _refuse_presences_among(tables[-1])
     source = np.where(marks == Mark.BACKGROUND, Source.BACKGROUND, Source.RECORD)
     sites = Sites.of(
         Schema(()),
@@ -103,6 +107,15 @@ def describe(
             numbers[is_background] = codes
             sites = sites.assign(replicate=numbers)
     return sites
+
+
+def _refuse_presences_among(absences: pd.DataFrame) -> None:
+    marked = says(absences, PRESENCE + PRESENCE_OR_MEASUREMENT, YES | PRESENT)
+    if marked.any() and marked_absent(absences).any():
+        raise ValueError(
+            f"{marked.sum():,} of the absences are marked present. Pass only the absences, or give "
+            "the whole survey as the first argument, with response=."
+        )
 
 
 def _joined(tables: Sequence[pd.DataFrame], name: Hashable) -> pd.Series:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sized
 from dataclasses import dataclass
 from typing import Literal
 
@@ -61,6 +61,11 @@ class SiteOptions:
     def __post_init__(self) -> None:
         if self.background is not None and self.absences is not None:
             raise ValueError("Pass background or absences, not both.")
+        if self.zeros is not None and not isinstance(self.zeros, Sized):
+            raise TypeError(
+                f"background and absences are sites, not {self.zeros!r}. For a number of random "
+                "cells, pass background=env.sdm.sample_background(n)."
+            )
         if self.zeros is not None and not len(self.zeros):
             raise ValueError("The background or absences are empty.")
         is_all = isinstance(self.mask, str) and self.mask == "all"

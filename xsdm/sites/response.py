@@ -24,18 +24,16 @@ class Mark(IntEnum):
     UNKNOWN = 5
 
 
-_PRESENT = (
-    YES
-    | PRESENT
-    | {
-        *("p", "pres", "presences", "occ", "occurrence", "occurrences", "occupied", "detection"),
-        *("seen", "found", "observed", "suitable", "positive"),
-    }
-)
-_ABSENT = NO | ABSENT | {"a", "abs", "absences", "-1", "trueabsence", "negative"}
+_OTHER_YES = {"x", "si", "sí", "sim", "oui", "ja"}
+_OTHER_NO = {"non", "nao", "não", "nein", "nee"}
+_PRESENCE_WORDS = PRESENT | {"pres", "presences", "occ", "occurrence", "occurrences", "detection"}
+_PRESENT = YES | _OTHER_YES | _PRESENCE_WORDS
+_PRESENT |= {"p", "occupied", "seen", "found", "observed", "suitable", "positive"}
+_ABSENCE_WORDS = ABSENT | {"abs", "absences", "trueabsence"}
+_ABSENT = NO | _OTHER_NO | _ABSENCE_WORDS | {"a", "-1", "negative"}
 _ABSENT |= {no + word for no in ("no", "not", "non", "un") for word in _PRESENT if len(word) > 3}
 _BACKGROUND = {"bg", "bkg", "back", "backgr", "random", "available", "pa"}
-_EMPTY = {"", "na", "nan", "none", "null"}
+_EMPTY = {"", "na", "nan", "none", "null", "-99", "-999", "-9999"}
 _MOST_VALUES = 12  # A response has a few spellings at most; free text is not worth reading.
 
 
@@ -88,11 +86,15 @@ def declared_marks(table: pd.DataFrame, response: Hashable) -> Array:
 
 def could_be_response(column: pd.Series) -> bool:
     """Whether a column marks some rows as presences and others as something else."""
+    if column.dtype == object:
+        column = column.astype(str).where(column.notna())  # Its cells may be lists.
     found = set(_marks(column).tolist())
-    if Mark.UNKNOWN in found:
-        words = [value for value in column.unique()[:1000] if isinstance(value, str)]
-        return any(plain_word(word).startswith(("pseudoabs", "background")) for word in words)
-    return Mark.PRESENT in found and len(found) > 1
+    if Mark.UNKNOWN not in found:
+        return Mark.PRESENT in found and len(found) > 1
+    # Among other values, only words that can mean nothing else count.
+    words = {plain_word(value) for value in column.unique()[:1000] if isinstance(value, str)}
+    is_pseudo = any(word.startswith(("pseudoabs", "background")) for word in words)
+    return is_pseudo or bool(words & (_PRESENCE_WORDS | _ABSENCE_WORDS))
 
 
 def standard_marks(table: pd.DataFrame, explained: Collection[Hashable]) -> Array:

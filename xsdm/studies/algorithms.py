@@ -16,7 +16,7 @@ import xarray as xr
 from xsdm.common.docstrings import described
 from xsdm.common.labelled import Map
 from xsdm.common.messages import SDMWarning, check_choice, warn
-from xsdm.common.parallel import compute, map_threads
+from xsdm.common.parallel import compute
 from xsdm.common.schema import as_names
 from xsdm.common.seeds import RandomState, as_seed, derive
 from xsdm.evaluation.clustering import MapClusters, cluster_maps
@@ -28,6 +28,7 @@ from xsdm.fitting.batch import announce_batch, attempt
 from xsdm.fitting.ensemble import ModelLike, as_recipe
 from xsdm.fitting.model import Model
 from xsdm.fitting.plan import Plan
+from xsdm.fitting.training import map_fits
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Points, find_column, locate
 from xsdm.grid.sampling import values_at
@@ -272,7 +273,7 @@ def compare_models(
         return attempt(own.fit, "")
 
     keys = list(product(sources, recipes))
-    outcomes = dict(zip(keys, map_threads(fit, keys, "fit"), strict=True))
+    outcomes = dict(zip(keys, map_fits(fit, keys, "fit"), strict=True))
     fitted = {key: model for key, model in outcomes.items() if isinstance(model, Model)}
     failures = {key: reason for key, reason in outcomes.items() if isinstance(reason, str)}
     announce_batch(fitted, failures)

@@ -15,7 +15,6 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.labelled import Map
 from xsdm.common.messages import check_choice
-from xsdm.common.parallel import map_threads
 from xsdm.common.schema import as_names
 from xsdm.common.seeds import RandomState, as_seed, derive
 from xsdm.evaluation.autocorrelation import record_autocorrelation
@@ -24,6 +23,7 @@ from xsdm.evaluation.thresholds import Confusion, find_threshold, tss_curve
 from xsdm.explain import contributions, interactions
 from xsdm.fitting.fit import fit_rasters
 from xsdm.fitting.model import Model
+from xsdm.fitting.training import map_fits
 from xsdm.grid.geodesy import size_range
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Points, as_points
@@ -383,5 +383,5 @@ def compare_backgrounds(
             random_state=derive(seed, name),
         )
 
-    models = dict(zip(backgrounds, map_threads(fit, backgrounds, "fit"), strict=True))
+    models = dict(zip(backgrounds, map_fits(fit, backgrounds, "fit"), strict=True))
     return BackgroundStudy(env, records, dropped, by, models, backgrounds, mask)
