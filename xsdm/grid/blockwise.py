@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import dask
 import dask.array as da
@@ -13,15 +13,15 @@ import numpy as np
 import xarray as xr
 from dask.base import tokenize
 from dask.delayed import Delayed
-from dask.layers import ArraySliceDep
 from numpy.typing import DTypeLike
 
 from xsdm.arrays import Array
 from xsdm.common.parallel import compute, map_threads, serial, thread_count
 from xsdm.common.schema import Schema
 from xsdm.grid.grid import Grid
-from xsdm.grid.readers import reader_of
+from xsdm.grid.readers import Reader, reader_of
 from xsdm.grid.stack import Block, Decoder, Stack
+from xsdm.grid.windows import chunk_windows
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.tiles import score_into
 
@@ -118,8 +118,8 @@ def _lazy(
     shared = dask.delayed(task, name=f"{name}-job-{tokenize(task)}", traverse=False)
     if after is not None:
         shared = dask.delayed(_given, pure=True)(shared, after)
-    arguments: list[Any] = [shared, None]
-    arguments += ArraySliceDep(tuple(chunks[dim] for dim in index)), tuple(index.values())
+    arguments: list[object] = [shared, None]
+    arguments += chunk_windows(tuple(chunks[dim] for dim in index)), tuple(index.values())
     for own, array in inputs.items():
         arguments += array, tuple(index[dim] for dim in stack.variables[own[0]].dims)
     leading = {"output": task.outputs} if task.outputs else {}
@@ -152,7 +152,7 @@ def _inputs(
     }
 
 
-def _read_all(readers: tuple[Any, ...], window: tuple[slice, ...]) -> list[Array]:
+def _read_all(readers: tuple[Reader, ...], window: tuple[slice, ...]) -> list[Array]:
     return [reader[window] for reader in readers]
 
 
@@ -160,7 +160,7 @@ def _read_together(arrays: list[da.Array]) -> da.Array:
     token = tokenize([array.name for array in arrays])
     index = tuple(range(arrays[0].ndim))
     readers = dask.delayed(tuple(map(reader_of, arrays)), name=f"readers-{token}", traverse=False)
-    window = ArraySliceDep(arrays[0].chunks)
+    window = chunk_windows(arrays[0].chunks)
     arguments = readers, None, window, index
     meta = np.empty((0,) * len(index), object)
     return da.blockwise(

@@ -184,7 +184,9 @@ class Forest(Scorer):
             row_starts.append(row_starts[-1] + n_rows)
         used, planes = np.array(columns, np.intp).reshape(-1, 2).T.copy()
         tables = rank_tables(edge_lists)
-        return ByteRows(used, tables, np.array(row_starts), planes, np.concatenate(masks)), row, cut
+        most = int(planes.max(initial=0))
+        rows = ByteRows(used, tables, np.array(row_starts), planes, most, np.concatenate(masks))
+        return rows, row, cut
 
     def _category_masks(self, sets: Array) -> tuple[Array, Array, Array]:
         """Edges around each category, a bit mask per distinct set, and each split's mask."""

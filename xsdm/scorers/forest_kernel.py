@@ -10,7 +10,6 @@ needs a branch or a stack. Leaf values are then looked up in registers.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from xsdm.arrays import Array
 from xsdm.scorers.jit import inline, kernel
@@ -48,6 +47,7 @@ class ByteRows(NamedTuple):
     row_starts: Array
     planes: Array
     """Per input: bytes in the mask of a category set, or 0 for a numeric input."""
+    most_planes: int
     masks: Array
 
 
@@ -69,9 +69,11 @@ class Program(NamedTuple):
 
 
 @kernel
-def _aligned(size: int, dtype: DTypeLike) -> Array:
-    buffer = np.zeros(size + 64, dtype)
-    return buffer[(64 - buffer.ctypes.data % 64) // buffer.itemsize :]
+def _aligned(size: int) -> Array:
+    """Bytes, since each further type would be compiled on its own."""
+    buffer = np.zeros(size + 64, np.uint8)
+    skip = np.intp(64 - buffer.ctypes.data % 64)
+    return buffer[skip : skip + size]
 
 
 @inline
@@ -195,11 +197,11 @@ def sum_trees(
 ) -> None:
     """Fill a row of ``out`` from each run of trees, except in the patches that are done."""
     outputs, width = out.shape
-    byte_rows = _aligned(rows.row_starts[-1] * GROUP, np.int8)
-    bits = _aligned(rows.planes.sum() * GROUP, np.uint8)
-    leaves = _aligned(BATCH * GROUP, program.leaf_numbers.dtype)
-    ranks, totals = _aligned(GROUP, np.uint32), _aligned(GROUP, np.float64)
-    words = leaves[: BATCH * GROUP].view(np.uint32)
+    byte_rows = _aligned(rows.row_starts[-1] * GROUP).view(np.int8)
+    bits = _aligned(rows.most_planes * GROUP)
+    leaf_bytes = _aligned(BATCH * GROUP * program.leaf_numbers.itemsize)
+    leaves, words = leaf_bytes.view(program.leaf_numbers.dtype), leaf_bytes.view(np.uint32)
+    ranks, totals = _aligned(4 * GROUP).view(np.uint32), _aligned(8 * GROUP).view(np.float64)
     run = (len(program.split_starts) - 1) // outputs
     for start in range(0, width, GROUP):
         if is_done[start // PATCH]:

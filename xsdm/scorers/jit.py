@@ -1,16 +1,19 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numba.extending
 
-intrinsic: Any = numba.extending.intrinsic
+Compiled: TypeAlias = Any
+"""A function that Numba compiles for the types that it is called with."""
+
+intrinsic: Compiled = numba.extending.intrinsic
 """Untyped, because callers do not pass the first argument that its functions declare."""
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+def kernel(function: Callable[..., object], **options: Any) -> Compiled:
     """Compile serially and without the GIL: dask or a thread pool owns the parallelism."""
     options = {"nogil": True, "error_model": "numpy", **options}
     try:
@@ -19,12 +22,12 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         return numba.njit(**options)(function)
 
 
-def checked_kernel(function: Callable[..., Any]) -> Any:
+def checked_kernel(function: Callable[..., object]) -> Compiled:
     """A kernel with bounds checks, for indices that come from a model file."""
     return kernel(function, boundscheck=True)
 
 
-def inline(function: Callable[..., Any]) -> Any:
+def inline(function: Callable[..., object]) -> Compiled:
     """A helper of kernels, merged into each caller. It must not allocate or return arrays.
 
     Counting references to its arguments would cost more than evaluating a small tree.
