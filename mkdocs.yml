@@ -45,6 +45,7 @@ nav:
       - Architecture: architecture.md
   - Benchmarks:
       - Running them: benchmarks/index.md
+      - The default job: benchmarks/job.md
       - Accuracy: benchmarks/accuracy.md
       - Study area and target groups: benchmarks/study_area.md
       - Maps: benchmarks/maps.md
