@@ -3,7 +3,7 @@
 Models learn from the presence-only records of Elith et al. (2020), with the predictors of Valavi
 et al. (2022), and are scored on the independent surveys. A region's figure is the mean over its
 species, and "Mean" is over the regions. A species without a model scores 0.5. Every fit has
-`cv=None`, default settings and one core; "Seconds" is the time to fit one species.
+`cv=None` and default settings.
 
 **The default ensemble was chosen on these same three regions**, so its lead here is likely to be
 larger than elsewhere. For comparison, Valavi et al. (2022) report mean AUCs for these regions of
@@ -12,7 +12,6 @@ larger than elsewhere. For comparison, Valavi et al. (2022) report mean AUCs for
 
 import contextlib
 import json
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -26,66 +25,56 @@ import xsdm
 from xsdm.evaluation import auc
 
 
-def fit_region(folder, about, model, target_group, most):
-    records, background = (pd.read_csv(folder / f"train_{part}.csv.gz") for part in ("po", "bg"))
+def fit_region(records, background, about, model, names):
     options = {
         "predictors": about["predictors"],
         "categorical": about["categorical"],
         "cv": None,
         "random_state": 0,
     }
-    names, start = records["spid"].unique()[:most], time.process_time()
-    if target_group:
-        fitted = xsdm.fit_species(
-            records, model, by="spid", group="group", species=names, **options
-        )
-    else:
-        fitted = {}
-        for name in names:
-            with contextlib.suppress(xsdm.CannotFitError):
-                fitted[name] = xsdm.fit(
-                    records[records["spid"] == name], model, background=background, **options
-                )
-    return (
-        fitted,
-        records.groupby("spid")["group"].first()[names],
-        (time.process_time() - start) / len(names),
-    )
+    if background is None:
+        return xsdm.fit_species(records, model, by="spid", group="group", species=names, **options)
+    fitted = {}
+    for name in names:
+        own = records[records["spid"] == name]
+        with contextlib.suppress(xsdm.CannotFitError):
+            fitted[name] = xsdm.fit(own, model, background=background, **options)
+    return fitted
+
+
+def score_region(folder, about, model, target_group, most):
+    """The mean AUC and correlation, and how many species have no model."""
+    records = pd.read_csv(folder / "train_po.csv.gz")
+    background = None if target_group else pd.read_csv(folder / "train_bg.csv.gz")
+    names = records["spid"].unique()[:most]
+    with dask.config.set(num_workers=1):
+        fitted = fit_region(records, background, about, model, names)
+    groups = records.groupby("spid")["group"].first()[names]
+    scores = []
+    for group, members in groups.groupby(groups):
+        env = pd.read_csv(folder / about["groups"][group]["test_env"])
+        seen = pd.read_csv(folder / about["groups"][group]["test_pa"])
+        for name in members.index:
+            if name not in fitted:
+                scores.append((0.5, 0))
+                continue
+            predicted = pd.Series(fitted[name].predict(env))
+            scores.append((auc(seen[name], predicted), np.nan_to_num(predicted.corr(seen[name]))))
+    return *np.mean(scores, axis=0), len(names) - len(fitted)
 
 
 def score(root, most, job):
     warnings.simplefilter("ignore")
-    (model, target_group), row, failed = job, {}, 0
-    for region, about in json.loads((root / "regions.json").read_text()).items():
-        with dask.config.set(num_workers=1):
-            fitted, groups, seconds = fit_region(root / region, about, model, target_group, most)
-        scores = []
-        for group, members in groups.groupby(groups):
-            env, seen = (
-                pd.read_csv(root / region / about["groups"][group][key])
-                for key in ("test_env", "test_pa")
-            )
-            for name in members.index:
-                predicted = pd.Series(fitted[name].predict(env)) if name in fitted else None
-                scores.append(
-                    (0.5, 0)
-                    if predicted is None
-                    else (auc(seen[name], predicted), np.nan_to_num(predicted.corr(seen[name])))
-                )
-        row[region], failed = (
-            (*np.mean(scores, axis=0), seconds),
-            failed + len(groups) - len(fitted),
-        )
-    table = pd.DataFrame(row, ["AUC", "Correlation", "Seconds"]).T
-    by_region = {
-        region: "{:.3f}, {:.2f}, {:.2f} s".format(*values) for region, values in table.iterrows()
+    model, target_group = job
+    regions = json.loads((root / "regions.json").read_text())
+    found = {
+        region: score_region(root / region, about, model, target_group, most)
+        for region, about in regions.items()
     }
-    means = {
-        "Mean AUC": f"{table['AUC'].mean():.4f}",
-        "Correlation": table["Correlation"].mean(),
-        "Seconds": table["Seconds"].mean(),
-    }
-    return {"Model": model} | means | {"Failed": failed} | by_region
+    areas, correlations, failures = zip(*found.values(), strict=True)
+    row = {"Model": model, "Mean AUC": f"{np.mean(areas):.4f}"}
+    row |= {"Correlation": np.mean(correlations), "Failed": sum(failures)}
+    return row | {region: f"{own[0]:.3f}, {own[1]:.2f}" for region, own in found.items()}
 
 
 def run(settings):
@@ -94,5 +83,5 @@ def run(settings):
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         job = partial(score, root, settings.size(None, 1))
         random, group = (pool.map(job, [(name, kind) for name in names]) for kind in (False, True))
-        yield "`xsdm.fit` with random background (by region: AUC, correlation, time)", random
+        yield "`xsdm.fit` with random background (by region: AUC, correlation)", random
         yield "`xsdm.fit_species` with target-group background", group

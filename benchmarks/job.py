@@ -46,9 +46,10 @@ fitted <- BIOMOD_Modeling(
 full <- grep("_PA1_allRun_", get_built_models(fitted), value = TRUE)
 stopifnot(length(full) == 3)
 ensemble <- BIOMOD_EnsembleModeling(
-  fitted, models.chosen = full, em.by = "all", em.algo = "EMmean", metric.eval = "TSS")
-map <- BIOMOD_EnsembleForecasting(
-  ensemble, proj.name = "now", new.env = layers, metric.binary = "TSS")
+  fitted, models.chosen = full, em.by = "PA+run", em.algo = "EMmean", metric.eval = "TSS")
+members <- BIOMOD_Projection(
+  fitted, proj.name = "now", new.env = layers, models.chosen = full, build.clamping.mask = FALSE)
+map <- BIOMOD_EnsembleForecasting(ensemble, bm.proj = members)
 used <- proc.time() - start
 writeBin(c(sum(used[1:2]), values(get_predictions(map))[, 1]), "biomod2.timed")
 """
