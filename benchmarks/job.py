@@ -46,7 +46,8 @@ fitted <- BIOMOD_Modeling(
 full <- grep("_PA1_allRun_", get_built_models(fitted), value = TRUE)
 stopifnot(length(full) == 3)
 ensemble <- BIOMOD_EnsembleModeling(
-  fitted, models.chosen = full, em.by = "PA+run", em.algo = "EMmean", metric.eval = "TSS")
+  fitted, models.chosen = full, em.by = "PA+run", em.algo = "EMmean", metric.eval = "TSS",
+  metric.select = "TSS", metric.select.thresh = 0, metric.select.dataset = "calibration")
 members <- BIOMOD_Projection(
   fitted, proj.name = "now", new.env = layers, models.chosen = full, build.clamping.mask = FALSE)
 map <- BIOMOD_EnsembleForecasting(ensemble, bm.proj = members)
