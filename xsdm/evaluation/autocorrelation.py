@@ -11,7 +11,8 @@ from scipy.spatial import KDTree
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
-from xsdm.grid.grid import WGS84, Axis, Grid, Raster, crs_text, parse_crs
+from xsdm.grid.crs import WGS84, crs_text, parse_crs
+from xsdm.grid.grid import Axis, Grid, Raster
 from xsdm.grid.points import Places, Points
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack

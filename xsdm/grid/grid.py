@@ -21,7 +21,6 @@ from xsdm.grid.crs import (
     read_crs,
     reproject,
 )
-from xsdm.grid.crs import crs_text as crs_text
 
 Raster: TypeAlias = xr.Dataset | xr.DataArray
 

@@ -17,7 +17,8 @@ from matplotlib.patches import Patch
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.schema import class_labels
-from xsdm.grid.grid import Grid, parse_crs
+from xsdm.grid.crs import parse_crs
+from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places, Points
 from xsdm.report.style import (
     BLUE,
