@@ -38,7 +38,8 @@ def public_calls():
             calls[name] = item
         for member, method in inspect.getmembers(item) if inspect.isclass(item) else ():
             is_ours = str(getattr(method, "__module__", "")).startswith("xsdm")
-            is_public = not member.startswith("_") and inspect.isroutine(method)
+            is_method = inspect.isroutine(method) and callable(method)  # Not a cached property.
+            is_public = is_method and not member.startswith("_")
             if is_public and is_ours and method not in calls.values():
                 calls[f"{name}.{member}"] = method
     return calls

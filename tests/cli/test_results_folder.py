@@ -10,7 +10,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import coordinates
-from matplotlib.figure import Figure
 
 import xsdm
 from xsdm.cli import main
@@ -111,12 +110,16 @@ def test_a_taken_name_or_an_input_is_refused_before_the_work(
 
 @pytest.mark.parametrize("out", ["one", "new/folder"])
 def test_a_run_that_fails_half_way_changes_nothing(monkeypatch, capsys, out):
-    def full_disk(figure, path, **options):
-        path.write_bytes(b"half")
+    write_bytes = Path.write_bytes
+
+    def full_disk(path, data):
+        if path.suffix != ".png":
+            return write_bytes(path, data)
+        write_bytes(path, data[: len(data) // 2])
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = snapshot()
-    monkeypatch.setattr(Figure, "savefig", full_disk)
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
     assert run(f"--out {out}") == 1
     assert f"error: Could not write {out}: No space left" in capsys.readouterr().err
     assert snapshot() == before

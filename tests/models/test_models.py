@@ -32,7 +32,6 @@ EXEMPTIONS = [
     ),
     ("check_classifiers_classes", "As for check_classifiers_train.", {"bioclim", "maxent"}),
     ("check_classifiers_one_label", "Presences alone are valid input.", {"bioclim", "mahalanobis"}),
-    ("check_decision_proba_consistency", "The mean of draws is not the draw of means.", {"bart"}),
 ]
 
 
@@ -45,6 +44,8 @@ def exemptions(estimator):
     [quick(name) for name in models.ALGORITHMS], expected_failed_checks=exemptions
 )
 def test_sklearn_contract(estimator, check):
+    if isinstance(estimator, models.BART) and check.func.__name__.endswith("proba_consistency"):
+        pytest.skip("The mean of draws is not the draw of means: they rank alike only by chance.")
     check(estimator)
 
 
