@@ -122,3 +122,12 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="records.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return xsdm.read_occurrences(tmp_path / name, **options)
+
+    return read

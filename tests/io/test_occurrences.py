@@ -26,15 +26,6 @@ CLEAN = pd.DataFrame(
 CSV = CLEAN.to_csv(index=False)
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="records.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return xsdm.read_occurrences(tmp_path / name, **options)
-
-    return read
-
-
 def zipped(members):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:

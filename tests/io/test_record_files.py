@@ -21,15 +21,6 @@ from xsdm.io import cell_values, text_blocks
 XY = [[10.2, 46.2], [10.3, 46.3]]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="records.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return xsdm.read_occurrences(tmp_path / name, **options)
-
-    return read
-
-
 @pytest.mark.parametrize(
     "text",
     [
