@@ -19,8 +19,19 @@ class Family:
     """The range of its predictions, and so of a threshold."""
     metrics: tuple[str, ...] = ("auc", "tss", "cbi", "sensitivity", "specificity")
     """The scores that displays lead with."""
+    is_count: bool = False
+    """Whether it is a number per unit of effort, which has no threshold."""
 
 
 PRESENCE_BACKGROUND = Family("presence-background", zeros="background", is_calibrated=False)
 BINOMIAL = Family("binomial", zeros="absences", is_calibrated=True)
-FAMILIES = {family.name: family for family in (PRESENCE_BACKGROUND, BINOMIAL)}
+POISSON = Family(
+    "poisson",
+    zeros="absences",
+    is_calibrated=True,
+    output="abundance",
+    bounds=(0.0, float("inf")),
+    metrics=("deviance_explained", "spearman", "mae"),
+    is_count=True,
+)
+FAMILIES = {family.name: family for family in (PRESENCE_BACKGROUND, BINOMIAL, POISSON)}

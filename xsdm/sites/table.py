@@ -44,6 +44,7 @@ _COLUMNS: dict[str, np.generic] = {
     "group": np.int64(NONE),
     "replicate": np.int64(NONE),
 }
+_BY_ROW = ("X", "bias", *_COLUMNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,9 @@ class Sites:
     schema, X
         The predictors, and their values as a float64 matrix.
     response
-        1 at presences, and 0 at background and absences.
+        1 at presences, and 0 at background and absences; or the number counted.
+    bias
+        A matrix of the layers that explain where people looked. It has no column without ``bias=``.
     source
         A ``Source``.
     record
@@ -79,6 +82,7 @@ class Sites:
 
     schema: Schema
     X: Array
+    bias: Array
     response: Array
     source: Array
     record: Array
@@ -105,6 +109,7 @@ class Sites:
         places: Places | None = None,
         family: Family = PRESENCE_BACKGROUND,
         given: tuple[int, ...] = (),
+        bias: Array | None = None,
         **columns: ArrayLike,
     ) -> "Sites":
         """A table with these columns. One value serves all rows, and the rest have defaults."""
@@ -113,6 +118,7 @@ class Sites:
             for name, value in (_COLUMNS | columns).items()
         }
         levels = np.zeros(X.shape[1], np.intp)
+        filled["bias"] = np.empty((len(X), 0)) if bias is None else bias
         return cls(schema, X, levels=levels, places=places, family=family, given=given, **filled)
 
     @classmethod
@@ -121,8 +127,7 @@ class Sites:
         known = [part.places for part in parts if part.places is not None]
         places = reduce(Places.joined, known) if len(known) == len(parts) else None
         columns: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("X", *_COLUMNS)
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_ROW
         }
         return replace(parts[0], places=places, **columns)
 
@@ -132,7 +137,7 @@ class Sites:
     def __getitem__(self, rows: Array | slice) -> "Sites":
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
             rows = np.flatnonzero(rows)  # Once, and not again for each column.
-        columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in ("X", *_COLUMNS)}
+        columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in _BY_ROW}
         places = None if self.places is None else self.places[rows]
         return replace(self, places=places, **columns)
 
