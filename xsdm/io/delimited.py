@@ -1,4 +1,4 @@
-"""Delimited text to cells. Arrow splits it block by block, on all cores."""
+"""Delimited text to cells, block by block on all cores: by Arrow or, in long files, a kernel."""
 
 import csv
 import io
@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from xsdm.io.layout import Layout
-from xsdm.io.tables import named_table
+from xsdm.io.tables import Cells, named_table
 from xsdm.io.text_blocks import Text
 
 _STRAY_QUOTE = 'opens a quote (") that runs on into the next records. Remove or double it.'
@@ -24,6 +25,8 @@ _TOO_LONG = (
     "is not quoted?"
 )
 _ROWS_PER_REPEATED_VALUE = 10
+BLOCKS_BEFORE_KERNEL = 16
+"""A shorter file is read in less time than Numba takes to start."""
 
 
 class _BadRow(Exception):
@@ -58,36 +61,50 @@ def read_delimited(text: Text, layout: Layout) -> pd.DataFrame:
     return named_table(cells, layout.header, first_row, unquote=has_quotes_left)
 
 
-def _split_all(
-    blocks: Iterator[bytes], splitter: "_Splitter", first_row: int
-) -> list[pa.ChunkedArray]:
-    parts: list[list[pa.Array]] = []
+def _split_all(blocks: Iterator[bytes], splitter: "_Splitter", first_row: int) -> list[list[Cells]]:
+    parts: list[list[Cells]] = []
     try:
         first = splitter.split(next(blocks, b"\n"))
         # Most columns of a download repeat a few values, which are then kept and examined once.
         repeats = [len(pc.unique(cells)) * _ROWS_PER_REPEATED_VALUE < len(cells) for cells in first]
         parts.append(_compact(first, repeats))
-        for part in _in_order(lambda block: _compact(splitter.split(block), repeats), blocks):
+        for part in _in_order(partial(_split_further, splitter, repeats), blocks):
             parts.append(part)
     except _BadRow as bad:
-        row = first_row + sum(len(part[0]) for part in parts) + bad.position
+        row = first_row + sum(part[0].rows for part in parts) + bad.position
         raise ValueError(f"Row {row} {bad.fault}") from None
-    return [pa.chunked_array(chunks) for chunks in zip(*parts, strict=True)]
+    return [list(column) for column in zip(*parts, strict=True)]
 
 
-def _compact(columns: list[pa.Array], repeats: list[bool]) -> list[pa.Array]:
+def _split_further(
+    splitter: "_Splitter", repeats: list[bool], number: int, block: bytes
+) -> list[Cells]:
+    if number >= BLOCKS_BEFORE_KERNEL and splitter.is_plain(block):
+        from xsdm.io.text_kernel import split_even
+
+        if columns := split_even(block, splitter.separator, repeats):
+            return columns
+    return _compact(splitter.split(block), repeats)
+
+
+def _compact(columns: list[pa.Array], repeats: list[bool]) -> list[Cells]:
     return [
-        cells.dictionary_encode() if is_repetitive else cells
+        _coded(cells) if is_repetitive else Cells(cells)
         for cells, is_repetitive in zip(columns, repeats, strict=True)
     ]
 
 
+def _coded(cells: pa.Array) -> Cells:
+    encoded = cells.dictionary_encode()
+    return Cells.coded(encoded.dictionary, encoded.indices.to_numpy())
+
+
 def _in_order(
-    parse: Callable[[bytes], list[pa.Array]], blocks: Iterator[bytes]
-) -> Iterator[list[pa.Array]]:
+    parse: Callable[[int, bytes], list[Cells]], blocks: Iterator[bytes]
+) -> Iterator[list[Cells]]:
     """Unlike ``Executor.map``, this reads only a few blocks ahead."""
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        started = (pool.submit(parse, block) for block in blocks)
+        started = (pool.submit(parse, number, block) for number, block in enumerate(blocks))
         waiting = deque(itertools.islice(started, 2 * pa.cpu_count()))
         while waiting:
             yield waiting.popleft().result()
@@ -127,6 +144,10 @@ class _Splitter:
         if self._has_quotes(block) and len(columns[0]) < block.count(b"\n"):
             self._check_no_swallowed_rows(columns)
         return columns
+
+    def is_plain(self, block: bytes) -> bool:
+        """Whether every separator ends a field, and every line feed a row."""
+        return self.separator != " " and not self._has_quotes(block)
 
     def _parse(self, block: bytes, quote: str | None) -> list[pa.Array]:
         names = [str(position) for position in range(self.width)]

@@ -51,24 +51,31 @@ class PointMaker:
         names = list(cells.columns)
         located = [found.x, found.y]
         others = [name for name in names if name not in located]
-        columns = _pop_typed(cells, located, decimal=".")
-        has_commas = any(map(cell_values.uses_decimal_comma, columns.values()))
-        columns |= _pop_typed(cells, others, decimal="," if has_commas else ".")
-        # Arrow would keep the text's memory for itself, and the points need it.
-        pa.default_memory_pool().release_unused()
-        # Maxent's layout: species, the two coordinates, then the predictors.
-        if names[1:3] == located:
-            for name in others:
-                if pd.api.types.is_numeric_dtype(columns[name]):
-                    columns[name] = columns[name].mask(columns[name] == _MAXENT_NODATA)
-        return self.from_table(pd.DataFrame({name: columns[name] for name in names}, copy=False))
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            jobs = [pool.submit(cell_values.typed, cells.pop(name), ".") for name in located]
+            places = pd.DataFrame({job.result().name: job.result() for job in jobs}, copy=False)
+            has_commas = any(cell_values.uses_decimal_comma(places[name]) for name in located)
+            decimal = "," if has_commas else "."
+            jobs = [pool.submit(cell_values.typed, cells.pop(name), decimal) for name in others]
+            points = self._from_columns(places, found)  # Meanwhile, since it takes as long.
+        columns = {name: points[name] for name in located}
+        for name, job in zip(others, jobs, strict=True):
+            columns[name] = job.result()
+            # Maxent's layout: species, the two coordinates, then the predictors.
+            if names[1:3] == located and pd.api.types.is_numeric_dtype(columns[name]):
+                columns[name] = columns[name].mask(columns[name] == _MAXENT_NODATA)
+        pa.default_memory_pool().release_unused()  # Arrow would keep the text's memory.
+        table = pd.DataFrame({name: columns[name] for name in names}, copy=False)
+        return gpd.GeoDataFrame(table, geometry=points.geometry.array, copy=False)
 
     def from_table(self, table: pd.DataFrame) -> gpd.GeoDataFrame:
         if isinstance(table, gpd.GeoDataFrame):
             if self.x is None:
                 return self._from_geometry(table)
             table = pd.DataFrame(table.drop(columns=table.geometry.name))
-        found = self._require_coordinates(table)
+        return self._from_columns(table, self._require_coordinates(table))
+
+    def _from_columns(self, table: pd.DataFrame, found: CoordinateColumns) -> gpd.GeoDataFrame:
         x = cell_values.coordinates(table[found.x], "x", projected=self.projected)
         y = cell_values.coordinates(table[found.y], "y", projected=self.projected)
         if found.in_degrees and self.projected and _mostly_degrees(x, y):
@@ -124,14 +131,6 @@ class PointMaker:
                 command_line="Name them with --x and --y.",
             )
         return found
-
-
-def _pop_typed(
-    cells: pd.DataFrame, names: list[Hashable], decimal: str
-) -> dict[Hashable, pd.Series]:
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        futures = {name: pool.submit(cell_values.typed, cells.pop(name), decimal) for name in names}
-    return {name: future.result() for name, future in futures.items()}
 
 
 def _checked_crs(x: Array, y: Array, crs: str | None) -> str:

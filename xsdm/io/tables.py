@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,15 +19,30 @@ _SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average", "median
 _SUMMARIES_WITHIN = 5  # last rows
 
 
+class Cells(NamedTuple):
+    """Some rows of one column: their text or, with ``codes``, entries that the rows point to."""
+
+    entries: pa.Array
+    codes: Array | None = None
+
+    @classmethod
+    def coded(cls, entries: pa.Array, codes: Array) -> "Cells":
+        return cls(entries, codes.astype(np.min_scalar_type(len(entries))))
+
+    @property
+    def rows(self) -> int:
+        return len(self.entries if self.codes is None else self.codes)
+
+
 def named_table(
-    cells: list[pa.ChunkedArray], header: Sequence[str], first_row: int, *, unquote: bool = False
+    cells: list[list[Cells]], header: Sequence[str], first_row: int, *, unquote: bool = False
 ) -> pd.DataFrame:
     """Name the columns, and drop blank rows and repeats of the header.
 
     ``cells`` is emptied as it is read, so that a huge table is not in memory twice. Columns that
-    come dictionary-encoded become categorical.
+    come with codes become categorical.
     """
-    index = pd.RangeIndex(first_row, first_row + len(cells[0]))
+    index = pd.RangeIndex(first_row, first_row + sum(part.rows for part in cells[0]))
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         jobs = [pool.submit(_column, cells.pop(0), unquote) for _ in header]
     columns: dict[str, pd.Series] = {}
@@ -65,19 +81,19 @@ def _without(table: pd.DataFrame, rows: Array) -> pd.DataFrame:
     return table
 
 
-def _column(cells: pa.ChunkedArray, unquote: bool) -> pd.api.extensions.ExtensionArray:
-    if not pa.types.is_dictionary(cells.type):
-        return pd.arrays.ArrowExtensionArray(_tidy(cells, unquote))
-    # Each block has its own dictionary, and tidying may make two entries the same.
-    entries = pa.concat_arrays([chunk.dictionary for chunk in cells.chunks])
-    merged = _tidy(entries, unquote).dictionary_encode()
+def _column(parts: list[Cells], unquote: bool) -> pd.api.extensions.ExtensionArray:
+    entries = [part.entries for part in parts]
+    if parts[0].codes is None:
+        return pd.arrays.ArrowExtensionArray(_tidy(pa.chunked_array(entries), unquote))
+    # Each block has its own entries, and tidying may make two of them the same.
+    merged = _tidy(pa.concat_arrays(entries), unquote).dictionary_encode()
     smallest = np.min_scalar_type(-len(merged.dictionary) - 2)
     code_of_entry = merged.indices.fill_null(-1).to_numpy().astype(smallest)
     codes = []
     start = 0
-    for chunk in cells.chunks:
-        codes.append(code_of_entry[start:].take(chunk.indices.to_numpy()))
-        start += len(chunk.dictionary)
+    for part in parts:
+        codes.append(code_of_entry[start:].take(part.codes))
+        start += len(part.entries)
     categories = pd.Index(merged.dictionary.to_pandas())
     return pd.Categorical.from_codes(np.concatenate(codes), categories, validate=False)
 
@@ -117,7 +133,7 @@ def read_workbook(
         for position, *header in cells.head(HEADER_WITHIN).itertuples():
             if find_coordinates(header):
                 body = cells.iloc[position + 1 :]
-                columns = [pa.chunked_array([body[each].tolist()], pa.string()) for each in body]
+                columns = [[Cells(pa.array(body[each].tolist(), pa.string()))] for each in body]
                 found[name] = named_table(columns, header, first_row=position + 2)
                 break
     if len(found) > 1:
