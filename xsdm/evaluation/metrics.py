@@ -14,6 +14,7 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice
 from xsdm.evaluation.boyce import boyce_index, correlation
+from xsdm.evaluation.counts import COUNT_METRICS
 from xsdm.evaluation.thresholds import Confusion, check_threshold, find_threshold, paired
 
 LOWER_IS_BETTER = frozenset(
@@ -274,8 +275,11 @@ def _metric_names() -> tuple[str, ...]:
     return tuple(evaluate([0, 1], [0.25, 0.75]).index)
 
 
-def check_metric(metric: str) -> None:
-    check_choice("metric", metric, _metric_names())
+def check_metric(metric: str, *, for_counts: bool = False) -> None:
+    if for_counts:
+        check_choice("metric for counts", metric, COUNT_METRICS)
+    else:
+        check_choice("metric", metric, _metric_names())
 
 
 def _merit_of(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.seeds import RandomState, as_seed
+from xsdm.evaluation.counts import evaluate_counts
 from xsdm.evaluation.metrics import auc, check_metric, evaluate, merit
 from xsdm.explain.per_model import Models, table_per_model
 from xsdm.fitting.model import Model
@@ -22,6 +24,28 @@ from xsdm.scorers.tiles import is_valid
 
 _MOST_PER_CLASS = 3000
 _VALUES_PER_CALL = 2**22  # Bounds the memory of the shuffles that are scored together.
+
+PerSite: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]
+"""A value for each row of a table; or such values under the key of each model."""
+
+
+class _Judged(NamedTuple):
+    """The sites that a model is judged on. Only counts have an effort and weights."""
+
+    X: Array
+    observed: Array
+    effort: Array | None = None
+    weights: Array | None = None
+
+    def skill(self, metric: str, predicted: Array) -> float:
+        if self.effort is not None:
+            scores = evaluate_counts(
+                self.observed, predicted, effort=self.effort, sample_weight=self.weights
+            )
+            return float(merit(metric, scores[metric]))
+        if metric == "auc":
+            return auc(self.observed, predicted)
+        return float(merit(metric, evaluate(self.observed, predicted)[metric]))
 
 
 def contributions(model: Models, *, dim: str | None = None) -> pd.Series:
@@ -58,9 +82,10 @@ def _contributions(model: Model) -> pd.Series:
 def permutation_importance(
     model: Models,
     table: pd.DataFrame | None = None,
-    observed: ArrayLike | Mapping[Any, ArrayLike] | None = None,
+    observed: PerSite | None = None,
     *,
-    metric: str = "auc",
+    effort: ArrayLike | None = None,
+    metric: str | None = None,
     repeats: int = 5,
     random_state: RandomState = 0,
     dim: str | None = None,
@@ -73,12 +98,15 @@ def permutation_importance(
     ----------
     table
         The predictors at the sites to judge on; by default the training sites, 3,000 of each class
-        at most.
+        at most, or 6,000 with counts.
     observed
-        1 or 0 for each row of ``table``. For a mapping of models, it may also be a mapping or a
-        DataFrame that holds these under each model's key.
+        1 or 0, or the count, for each row of ``table``. For a mapping of models, it may also be a
+        mapping or a DataFrame that holds these under each model's key.
+    effort
+        For counts: that of each row of ``table``. Needed if the model was fitted with an effort.
     metric
-        Any metric of ``evaluate``.
+        Any metric of ``evaluate``, by default "auc"; for counts any of ``evaluate_counts``, by
+        default "deviance_explained".
     repeats
         Shuffles of each predictor.
     random_state
@@ -98,60 +126,75 @@ def permutation_importance(
     >>> list(xsdm.explain.permutation_importance(model).columns)
     ['importance', 'sd', 'percent']
     """
-    check_metric(metric)
     check_positive("repeats", repeats)
     if (table is None) != (observed is None):
         raise ValueError("Pass both table and observed, or neither.")
+    if table is None and effort is not None:
+        raise ValueError("effort belongs to the rows of table. Pass both, or leave it out.")
     seed = as_seed(random_state)
 
     def explain(key: Hashable, each: Model) -> pd.DataFrame:
+        family = each.training.family
+        chosen = metric or family.metrics[0]
+        check_metric(chosen, for_counts=family.is_count)
         rng = np.random.default_rng(seed)
         if table is None:
-            X, y = _training_sample(each, rng)
+            sites = _training_sample(each, rng)
         elif isinstance(model, Mapping) and isinstance(observed, Mapping | pd.DataFrame):
             check_choice("key of observed", key, list(observed))
-            X, y = _complete_sites(each, table, observed[key])
+            sites = _complete_sites(each, table, observed[key], effort)
         else:
-            X, y = _complete_sites(each, table, np.asarray(observed))
-        return _summary(_losses(each.scorer, X, y, metric, repeats, rng), each)
+            sites = _complete_sites(each, table, np.asarray(observed), effort)
+        return _summary(_losses(each.scorer, sites, chosen, repeats, rng), each)
 
     return table_per_model(model, dim, explain)
 
 
-def _training_sample(model: Model, rng: np.random.Generator) -> tuple[Array, Array]:
+def _training_sample(model: Model, rng: np.random.Generator) -> _Judged:
     sites = model.training
     is_complete = is_valid(sites.X).all(axis=1)
+    if sites.family.is_count:  # A sample by class would no longer have the model's level.
+        own = sites[rng.permutation(np.flatnonzero(is_complete))[: 2 * _MOST_PER_CLASS]]
+        return _Judged(own.X, own.response, own.effort, own.weight)
     classes = [np.flatnonzero(is_complete & (sites.y == value)) for value in (0, 1)]
     rows = np.concatenate([rng.permutation(own)[:_MOST_PER_CLASS] for own in classes])
-    return sites.X[rows], sites.y[rows]
+    return _Judged(sites.X[rows], sites.y[rows])
 
 
-def _complete_sites(model: Model, table: pd.DataFrame, observed: ArrayLike) -> tuple[Array, Array]:
+def _complete_sites(
+    model: Model, table: pd.DataFrame, observed: ArrayLike, effort: ArrayLike | None
+) -> _Judged:
     X = model.schema.matrix(table)
-    y = np.asarray(observed)
-    if y.shape != (len(X),):
-        raise ValueError(
-            f"observed needs one value for each of the {len(X):,} rows of table; got shape "
-            f"{y.shape}."
-        )
     is_complete = is_valid(X).all(axis=1)
-    return X[is_complete], y[is_complete]
+
+    def complete(name: str, given: ArrayLike) -> Array:
+        values = np.asarray(given)
+        if values.shape != (len(X),):
+            raise ValueError(
+                f"{name} needs one value for each of the {len(X):,} rows of table; got shape "
+                f"{values.shape}."
+            )
+        return values[is_complete]
+
+    sites = _Judged(X[is_complete], complete("observed", observed))
+    if not model.training.family.is_count:
+        if effort is not None:
+            raise ValueError("Only a model of counts takes an effort. Leave it out.")
+        return sites
+    if effort is None and (model.training.effort != 1).any():
+        raise ValueError("The model predicts per unit of effort. Pass each row's as effort=.")
+    return sites._replace(effort=complete("effort", np.ones(len(X)) if effort is None else effort))
 
 
 def _losses(
-    scorer: Scorer, X: Array, y: Array, metric: str, repeats: int, rng: np.random.Generator
+    scorer: Scorer, sites: _Judged, metric: str, repeats: int, rng: np.random.Generator
 ) -> Array:
     """The skill lost, with a row per predictor and a column per shuffle."""
-
-    def skill(predicted: Array) -> float:
-        if metric == "auc":
-            return auc(y, predicted)
-        return float(merit(metric, evaluate(y, predicted)[metric]))
-
-    columns = X.T.copy()
+    skill = partial(sites.skill, metric)
+    columns = sites.X.T.copy()
     intact = score_columns(scorer, list(columns), np.float64)
     full_skill = skill(intact)
-    per_call = max(_VALUES_PER_CALL // X.size, 1)
+    per_call = max(_VALUES_PER_CALL // columns.size, 1)
     losses = np.empty((len(columns), repeats))
     for position, column in enumerate(columns):
         for start in range(0, repeats, per_call):

@@ -13,14 +13,17 @@ from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError, check_choice
 from xsdm.common.seeds import derive
 from xsdm.fitting.default import default_members
+from xsdm.fitting.default_counts import count_members
 from xsdm.fitting.splits import CV
 from xsdm.fitting.training import Algorithm, Options, Recipe, distinct_notes, map_fits
+from xsdm.fitting.tuning import inner_score
 from xsdm.fitting.validation import inner_validation
 from xsdm.models.fitted import Fitted
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Combine, chain
 from xsdm.scorers.curves import Curve, Curves, at_least
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.family import Family
 from xsdm.sites.table import Sites
 
 Member: TypeAlias = str | BaseEstimator | Recipe
@@ -44,17 +47,18 @@ class Ensemble(Recipe):
     """Several models as one. Pass it to ``fit`` as ``model``.
 
     Members first go on one scale: each score becomes the members' median score at the same
-    quantile of the background; with absences, probabilities stay as they are. The ensemble then
-    has its own threshold and scores, and ``ds.sdm.uncertainty`` maps how far the members disagree.
+    quantile of the background; a survey's probabilities or abundances stay as they are. The
+    ensemble then has its own scores, and ``ds.sdm.uncertainty`` maps how far the members disagree.
 
     Parameters
     ----------
     members
-        Names, classifiers or ``Tuned`` models. By default, those that suit the data, with
-        fixed weights.
+        Names, classifiers (regressors for counts) or ``Tuned`` models. By default, those that suit
+        the data, with fixed weights.
     method
         "mean"; "median"; "weighted", by each member's cross-validated AUC above 0.5; or "vote",
-        the share of members at or above their own thresholds.
+        the share of members at or above their own thresholds. For counts, weights go by the
+        deviance explained, and there is no vote.
     cv
         The inner folds for weights and votes, as for ``fit``.
 
@@ -93,8 +97,22 @@ class Ensemble(Recipe):
         members = f"{self.members}, " if self.members else ""
         return f"Ensemble({members}method={self.method!r})"
 
+    def _check_family(self, family: Family) -> None:
+        if family.is_count and self.method == "vote":
+            raise ValueError(
+                "Counts have no threshold to vote by. Choose the method 'mean', 'median' or "
+                "'weighted'."
+            )
+        for member in self.members or ():
+            member._check_family(family)
+
+    def _members_for(self, sites: Sites) -> dict[Recipe, float]:
+        if self.members:
+            return dict.fromkeys(self.members, 1.0)
+        return count_members() if sites.family.is_count else default_members(sites)
+
     def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
-        weights = dict.fromkeys(self.members, 1.0) if self.members else default_members(sites)
+        weights = self._members_for(sites)
         members = list(weights)
 
         def train_member(number: int) -> Fitted | None:
@@ -136,12 +154,20 @@ class Ensemble(Recipe):
         """A row per member, with its share of the weight and what inner folds found."""
         names = pd.Index([member.name for member in weights], name="member")
         table = pd.DataFrame({"settings": map(repr, weights), "weight": weights.values()}, names)
-        if self.method in ("weighted", "vote"):
+        skill = np.zeros(len(table))
+        if self.method == "weighted" and sites.family.is_count:
+            metric = "deviance_explained"
+            table[metric] = [
+                inner_score(member, metric, sites, options, self.cv, seed) for member in weights
+            ]
+            skill = table[metric].to_numpy()
+        elif self.method in ("weighted", "vote"):
             checks = [inner_validation(member, sites, options, self.cv, seed) for member in weights]
             table["auc"] = [check.fold_scores["auc"].mean() for check in checks]
             table["threshold"] = [check.threshold for check in checks]
-        if self.method == "weighted" and (table["auc"] > 0.5).any():
-            table["weight"] = (table["auc"] - 0.5).clip(lower=0)
+            skill = table["auc"].to_numpy() - 0.5
+        if self.method == "weighted" and (skill > 0).any():
+            table["weight"] = skill.clip(min=0)
         table["weight"] /= table["weight"].sum()
         return table
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
 from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
@@ -22,6 +22,7 @@ from xsdm.models.names import ALGORITHMS
 from xsdm.prepare.pca import PCA
 from xsdm.scorers.compose import Combine
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.family import Family
 from xsdm.sites.table import NONE, Sites
 
 Item = TypeVar("Item")
@@ -47,6 +48,9 @@ class Recipe:
     categorical: tuple[Hashable, ...] = ()
     """The names or positions of predictors that its estimators declare to be classes."""
 
+    def _check_family(self, family: Family) -> None:
+        """Refuse a kind of response that it cannot learn from, before any work is done."""
+
     def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
         """The sites' classes are numbered, and the result takes them so."""
         raise NotImplementedError
@@ -54,8 +58,15 @@ class Recipe:
 
 def train(recipe: Recipe, sites: Sites, options: Options, seed: int) -> Fitted:
     """Train, behind a PCA if there is one. ``pca=True`` fits it to these rows alone."""
+    recipe._check_family(sites.family)
+    sites, behind_front = prepared(sites, options)
+    return behind_front(recipe._train(sites, replace(options, pca=False), seed))
+
+
+def prepared(sites: Sites, options: Options) -> tuple[Sites, Callable[[Fitted], Fitted]]:
+    """The sites as recipes take them, and what makes a model of those one of the given sites."""
     if sites.coding is not None:  # An inner fold, already behind all that follows.
-        return recipe._train(sites, options, seed)
+        return sites, lambda fitted: fitted
     pca = None
     rotation = None
     if options.pca is not False:
@@ -64,8 +75,7 @@ def train(recipe: Recipe, sites: Sites, options: Options, seed: int) -> Fitted:
         rotation, schema = pca.lower(sites.schema)
         sites = sites.with_predictors(schema, score_rows(rotation, sites.X, len(schema.names)))
     sites = with_numbered_classes(sites)
-    fitted = recipe._train(sites, replace(options, pca=False), seed)
-    return replace(fitted.behind(rotation, sites.coding), pca=pca)
+    return sites, lambda fitted: replace(fitted.behind(rotation, sites.coding), pca=pca)
 
 
 def map_fits(
@@ -95,8 +105,11 @@ class Algorithm(Recipe):
             check_choice("model", model, [*ALGORITHMS, "ensemble"])
             model = ALGORITHMS[model]()
         is_instance = not isinstance(model, type) and hasattr(model, "__sklearn_tags__")
-        if not (is_instance and is_classifier(model)):
-            raise TypeError(f"model must be a name or an instance of a classifier, got {model!r}.")
+        if not (is_instance and (is_classifier(model) or is_regressor(model))):
+            raise TypeError(
+                "model must be a name or an instance of a classifier, or for counts of a "
+                f"regressor, got {model!r}."
+            )
         names = {kind: name for name, kind in ALGORITHMS.items()} | {CommunityNetwork: "community"}
         self.name = names.get(type(model), type(model).__name__)
         self.estimator = model if isinstance(model, Estimator) else Foreign(estimator=model)
@@ -108,6 +121,9 @@ class Algorithm(Recipe):
 
     def __repr__(self) -> str:
         return " ".join(repr(getattr(self.estimator, "estimator", self.estimator)).split())
+
+    def _check_family(self, family: Family) -> None:
+        self.estimator._check_family(family)
 
     def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
         sites = sites if self.uses_other_groups else sites.scored
@@ -162,6 +178,8 @@ class Algorithm(Recipe):
 
 def _reweighted(sites: Sites, zeros_weight: float) -> Sites:
     """With that much weight on the zeros, and then in units of the average presence."""
+    if sites.family.is_count:
+        return sites.with_unit_weights()
     if not sites.y.any() or sites.y.all():
         return sites
     ratio = zeros_weight / sites.weight[~sites.y].sum()

@@ -22,7 +22,7 @@ from sklearn.utils.validation import (
 
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
-from xsdm.common.messages import CannotFitError, listing, warn
+from xsdm.common.messages import CannotFitError, listing, refusal, warn
 from xsdm.common.parallel import one_blas_thread
 from xsdm.common.schema import Schema
 from xsdm.common.seeds import RandomState, as_seed
@@ -34,6 +34,7 @@ from xsdm.models.sampling import at_most
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.tiles import is_valid, score_rows
+from xsdm.sites.family import Family
 from xsdm.sites.table import Sites
 
 Table: TypeAlias = pd.DataFrame | ArrayLike
@@ -71,6 +72,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
     needs_background: ClassVar[bool] = True
     gives_probabilities: ClassVar[bool] = True
     """Whether, fitted to a survey, it predicts the chance of presence."""
+    takes_counts: ClassVar[bool] = False
+    """Whether ``_learn`` also knows counts and effort."""
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         raise NotImplementedError
@@ -79,6 +82,16 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def keeps_incomplete_rows(self) -> bool:
         """Whether it learns from rows that lack some predictors."""
         return False
+
+    def _check_family(self, family: Family) -> None:
+        """Refuse a kind of response that it cannot learn from."""
+        if family.is_count and not self.takes_counts:
+            choices = "Choose 'glm', 'gam', 'brt', 'rf' or the default 'ensemble'"
+            raise refusal(
+                f"{type(self).__name__} cannot learn from counts.",
+                python=f"{choices}, or pass a scikit-learn regressor.",
+                command_line=f"{choices}.",
+            )
 
     def _for_unbalanced(self) -> dict[str, object]:
         """The settings to change when the zeros keep their own weight, as true absences do."""
@@ -145,19 +158,24 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def _fit_sites(self, sites: Sites) -> Self:
         """Fit to sites whose classes are numbered, with remarks in ``notes_`` and no warning."""
+        self._check_family(sites.family)
+        is_count = sites.family.is_count
         schema = sites.schema
         self.schema_ = schema
+        self.family_ = sites.family
         self.classes_ = np.array([0, 1])
         self.notes_: list[str] = []
         self.n_features_in_ = len(schema.names)
         if all(isinstance(name, str) for name in schema.names):
             self.feature_names_in_ = np.array(schema.names, object)
-        if not sites.y.any() or (sites.y.all() and self.needs_background):
+        if is_count and not sites.y.any():
+            raise CannotFitError("Every count is 0: the species was never seen.")
+        if not sites.y.any() or (sites.y.all() and self.needs_background and not is_count):
             raise CannotFitError(
                 "The data hold only one class: presences and zeros are both needed."
             )
         seed = as_seed(self.random_state)
-        if self.max_rows is not None and len(sites) > self.max_rows:
+        if self.max_rows is not None and len(sites) > self.max_rows and not is_count:
             self.notes_.append(
                 f"{type(self).__name__} learns from a random {self.max_rows:,} of its rows, "
                 "weighted to keep their prevalence."
@@ -167,9 +185,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             self.fitted_ = self._learn(sites, seed)
         self.scorer_ = chain(sites.coding, self.fitted_.scorer)
         self.raw_scorer_ = chain(sites.coding, self.fitted_.link_scorer)
-        probe = np.vstack([sites.X[:: max(len(sites) // 500, 1)], sites.X[sites.y][:100]])
-        scores = score_rows(self.fitted_.scorer, probe)
-        self.learned_ = bool(sites.y.all() or np.ptp(scores[np.isfinite(scores)]) > 1e-12)
+        self.learned_ = _has_learned(self.fitted_, sites)
         if not self.learned_:
             self.notes_.append(
                 f"{type(self).__name__} learned nothing: it predicts one value everywhere."
@@ -203,6 +219,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         columns = self.schema_.columns(self._as_table(X, reset=False))
         return score_columns(scorer, columns, np.float64)
 
+    def _predicts_counts(self) -> bool:
+        check_is_fitted(self)
+        return hasattr(self, "family_") and self.family_.is_count  # Older pickles have none.
+
     def decision_function(self, X: Table) -> Array:
         """Give the raw score, before any link function.
 
@@ -229,7 +249,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
             Two columns: one minus the suitability, and the suitability from 0 to 1. NaN for a row
             with a missing value.
         """
-        check_is_fitted(self)
+        if self._predicts_counts():
+            raise ValueError("A model of counts has no probabilities. Use predict.")
         suitability = self._score(self.scorer_, X)
         return np.column_stack([1 - suitability, suitability])
 
@@ -240,8 +261,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray
-            One of ``classes_`` for each row.
+            One of ``classes_`` for each row; or, if ``xsdm.fit`` gave it counts, the abundance.
         """
+        if self._predicts_counts():
+            return self._score(self.scorer_, X)
         suitability = self.predict_proba(X)[:, 1]
         if np.isnan(suitability).any():
             raise ValueError("Rows with NaN or inf have no class. Use predict_proba, or drop them.")
@@ -252,3 +275,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         tags.target_tags.required = self.needs_background
         return tags
+
+
+def _has_learned(fitted: Fitted, sites: Sites) -> bool:
+    """Whether its predictions vary."""
+    probe = np.vstack([sites.X[:: max(len(sites) // 500, 1)], sites.X[sites.y][:100]])
+    scores = score_rows(fitted.scorer, probe)
+    scores = scores[np.isfinite(scores)]
+    if sites.family.is_count:  # Their size depends on the unit of effort.
+        return bool(np.ptp(scores) > 1e-9 * scores.max())
+    return bool(sites.y.all() or np.ptp(scores) > 1e-12)

@@ -9,18 +9,23 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
-from xsdm.evaluation.metrics import deviance, null_deviance
+from xsdm.models.abundance import counts_of, from_log_rate
 from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import lightgbm_forest
 from xsdm.models.sampling import tuning_folds
-from xsdm.models.stepwise import fold_statistics, has_converged
+from xsdm.models.stepwise import (
+    deviance_at,
+    fold_table,
+    has_converged,
+    null_deviance_of,
+    starting_link,
+)
 from xsdm.sites.table import Sites
 
 if TYPE_CHECKING:
@@ -30,6 +35,7 @@ _AUTO_RATE = 0.025
 # Trees between two checks of the held-out deviance.
 _AUTO_STEP = 15
 _STEP = 50
+_FOR_COUNTS = {"objective": "poisson"}
 
 
 class _Search(NamedTuple):
@@ -48,6 +54,8 @@ class _Search(NamedTuple):
 @dataclass(kw_only=True, repr=False, eq=False)
 class BRT(Estimator):
     """Boosted regression trees, with their number chosen as by dismo's ``gbm.step``.
+
+    Counts get a log link and the Poisson loss, with their effort as an offset.
 
     Parameters
     ----------
@@ -91,6 +99,7 @@ class BRT(Estimator):
 
     subsampling: ClassVar = Subsampling(replicates=5, at_least=1000)
     max_rows: ClassVar = 100_000
+    takes_counts: ClassVar = True
 
     @property
     def keeps_incomplete_rows(self) -> bool:
@@ -129,14 +138,18 @@ class BRT(Estimator):
         self.booster_.free_dataset()
         gain = self.booster_.feature_importance("gain")
         self.contributions_ = pd.Series(100 * gain / (gain.sum() or 1), self.schema_.names)
-        return Fitted.linked("logistic", lightgbm_forest(self.booster_.model_to_string()))
+        forest = lightgbm_forest(self.booster_.model_to_string())
+        if sites.family.is_count:
+            at_sites = self.booster_.predict(sites.X, raw_score=True, num_threads=1)
+            return from_log_rate(forest, sites, at_sites)
+        return Fitted.linked("logistic", forest)
 
     def _adopt(self, search: _Search, sites: Sites) -> None:
         self.learning_rate_ = search.rate
         self.bag_fraction_ = search.bag
         self.n_trees_ = search.best_trees
         self.cv_curve_ = search.curve
-        self.cv_folds_ = fold_statistics(sites.y, sites.weight, search.folds, search.held_out_link)
+        self.cv_folds_ = fold_table(sites, search.folds, search.held_out_link)
         self.cv_summary_ = pd.DataFrame({"mean": self.cv_folds_.mean(), "se": self.cv_folds_.sem()})
         if self.n_trees_ >= self.max_trees:
             self.notes_.append(
@@ -167,8 +180,17 @@ class BRT(Estimator):
             "verbose": -1,
         }
         weights = sites.with_unit_weights().weight
+        label, offset = sites.y, None
+        if sites.family.is_count:
+            settings |= _FOR_COUNTS
+            label, offset = sites.response, np.log(counts_of(sites).exposure)
         data = lightgbm.Dataset(
-            sites.X, sites.y, weight=weights, categorical_feature=sites.categories, params=settings
+            sites.X,
+            label,
+            weight=weights,
+            init_score=offset,
+            categorical_feature=sites.categories,
+            params=settings,
         )
         return lightgbm.Booster(settings, data)
 
@@ -180,7 +202,7 @@ class BRT(Estimator):
             self._booster(sites[train], rate, bag, seed + k) for k, (train, _) in enumerate(folds)
         ]
         tests = [sites[test] for _, test in folds]
-        links = [np.zeros(len(test)) for test in tests]
+        links = [np.full(len(test), starting_link(sites[train])) for train, test in folds]
 
         def grow(fold: int) -> float:
             booster = boosters[fold]
@@ -193,9 +215,9 @@ class BRT(Estimator):
             if booster.current_iteration() > start:
                 more = booster.predict(test.X, start, raw_score=True, num_threads=1)
                 links[fold] = links[fold] + more
-            return deviance(test.y, expit(links[fold]), test.weight)
+            return deviance_at(test, links[fold])
 
-        null = null_deviance(sites.y, sites.weight)
+        null = null_deviance_of(sites)
         curve = []
         losses: list[float] = []
         held_out = np.empty(len(sites))

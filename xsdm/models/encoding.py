@@ -45,7 +45,8 @@ def with_numbered_classes(sites: Sites) -> Sites:
             )
         unseen = int(counts.argmax())
         levels[column] = len(classes)
-        if sites.y.all():  # From presences alone, it is a class where the species was not found.
+        # From presences alone, it is a class where the species was not found.
+        if sites.y.all() and not sites.family.is_count:
             unseen = len(classes)
             levels[column] += 1
         codes = np.searchsorted(classes, X[known, column])
@@ -75,15 +76,18 @@ def spread_out(sites: Sites, *, standardise: bool = True) -> tuple[Array, Scorer
 
 
 def ordered_by_response(sites: Sites) -> tuple[Array, Scorer | None]:
-    """Classes renumbered by their share of presences, for a tree to cut as numbers."""
+    """Classes renumbered by their share of presences or their rate, for a tree to cut."""
     X = sites.X.copy()
+    is_count = sites.family.is_count
+    found = sites.weight * (sites.response if is_count else sites.y)
+    searched = sites.weight * sites.effort if is_count else sites.weight
     tables = []
     for column in sites.categories:
         codes = sites.X[:, column].astype(np.intp)
-        ones = np.bincount(codes, sites.weight * sites.y, sites.levels[column])
-        totals = np.bincount(codes, sites.weight, sites.levels[column])
-        prior = sites.weight.mean()  # One average row steadies the rare classes.
-        shares = (ones + prior * sites.prevalence) / (totals + prior)
+        ones = np.bincount(codes, found, sites.levels[column])
+        totals = np.bincount(codes, searched, sites.levels[column])
+        # One average row steadies the rare classes.
+        shares = (ones + found.mean()) / (totals + searched.mean())
         ranks = np.unique(shares, return_inverse=True)[1]
         X[:, column] = ranks[codes]
         tables.append(category_table(column, ranks))

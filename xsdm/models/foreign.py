@@ -1,4 +1,4 @@
-"""Any scikit-learn classifier, made to behave as xsdm's own algorithms do."""
+"""Any scikit-learn classifier, or regressor of counts, made to behave as xsdm's algorithms do."""
 
 import re
 from dataclasses import dataclass
@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
+from xsdm.models.abundance import from_rate
 from xsdm.models.base import Estimator
 from xsdm.models.encoding import category_table, replacing, spread_out
 from xsdm.models.fitted import Fitted
-from xsdm.models.lowering import lower
+from xsdm.models.lowering import lower, lower_regressor
 from xsdm.models.lowering.opaque import Inputs
 from xsdm.models.sampling import resampled
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.family import Family
 from xsdm.sites.table import Sites
 
 _CLASS_SETTINGS = ("categorical_features", "categorical_feature")
@@ -41,6 +43,19 @@ class Foreign(Estimator):
 
     estimator: BaseEstimator = None
 
+    def _check_family(self, family: Family) -> None:
+        name = type(self.estimator).__name__
+        if family.is_count and not is_regressor(self.estimator):
+            raise TypeError(
+                f"{name} is a classifier, and counts need a regressor, such as "
+                "HistGradientBoostingRegressor(loss='poisson')."
+            )
+        if is_regressor(self.estimator) and not family.is_count:
+            raise TypeError(
+                f"{name} is a regressor, and presences need a classifier. If the response holds "
+                "counts, pass family='poisson'."
+            )
+
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         estimator = clone(self.estimator)
         settings = estimator.get_params()
@@ -51,7 +66,11 @@ class Foreign(Estimator):
         reads_classes = _reads_classes(settings)
         front, inputs = self._as_given(sites) if reads_classes else self._as_indicators(sites)
         X = score_rows(chain(front), sites.X, len(inputs.columns or ()))
-        self.estimator_ = self._fit(estimator, inputs.table(X.T), sites.with_unit_weights(), seed)
+        table = inputs.table(X.T)
+        if sites.family.is_count:
+            self.estimator_ = self._fit_rates(estimator, table, sites)
+            return from_rate(chain(front, lower_regressor(self.estimator_, inputs)), sites)
+        self.estimator_ = self._fit(estimator, table, sites.with_unit_weights(), seed)
         if not hasattr(self.estimator_, "predict_proba"):
             self.notes_.append(
                 f"{type(estimator).__name__} has no predict_proba, so its margins are squashed to "
@@ -82,13 +101,9 @@ class Foreign(Estimator):
         self, estimator: BaseEstimator, table: pd.DataFrame, sites: Sites, seed: int
     ) -> BaseEstimator:
         y = sites.y.astype(int)
-        last = estimator
-        keyword = "sample_weight"
         if np.ptp(sites.weight) < 1e-9:
             return estimator.fit(table, y)
-        if isinstance(estimator, Pipeline):
-            last = estimator[-1]
-            keyword = f"{estimator.steps[-1][0]}__sample_weight"
+        last, keyword = _last_step(estimator)
         if has_fit_parameter(last, "sample_weight"):
             return estimator.fit(table, y, **{keyword: sites.weight})
         self.notes_.append(
@@ -96,3 +111,30 @@ class Foreign(Estimator):
         )
         chosen = resampled(sites, seed)
         return estimator.fit(table.iloc[chosen], y[chosen])
+
+    def _fit_rates(
+        self, estimator: BaseEstimator, table: pd.DataFrame, sites: Sites
+    ) -> BaseEstimator:
+        """With the Poisson loss, rates weighted by effort are the same as counts with an offset."""
+        rates = sites.response / sites.effort
+        weights = sites.weight * sites.effort
+        weights /= weights.mean()
+        if np.ptp(weights) < 1e-9:
+            return estimator.fit(table, rates)
+        last, keyword = _last_step(estimator)
+        if has_fit_parameter(last, "sample_weight"):
+            return estimator.fit(table, rates, **{keyword: weights})
+        cause = f"{type(last).__name__} takes no weights"
+        if np.ptp(sites.weight) > 1e-9:
+            raise ValueError(f"{cause}. Leave out weights=, or choose another regressor.")
+        self.notes_.append(f"{cause}, so a short search counted as much as a long one.")
+        return estimator.fit(table, rates)
+
+
+def _last_step(estimator: BaseEstimator) -> tuple[BaseEstimator, str]:
+    """The step that learns the response, and the keyword by which weights reach it."""
+    if not isinstance(estimator, Pipeline):
+        return estimator, "sample_weight"
+    name, step = estimator.steps[-1]
+    last, keyword = _last_step(step)
+    return last, f"{name}__{keyword}"

@@ -12,11 +12,12 @@ from scipy.interpolate import CubicSpline
 
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
+from xsdm.models.abundance import counts_of, from_log_rate
 from xsdm.models.base import Estimator
 from xsdm.models.encoding import category_table
 from xsdm.models.fitted import Fitted
 from xsdm.models.glm import indicators
-from xsdm.models.solvers.logistic import cholesky, fit_logistic
+from xsdm.models.solvers.logistic import Binary, Likelihood, cholesky, fit_penalised
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import total
@@ -69,6 +70,7 @@ class GAM(Estimator):
 
     Each spline's smoothness maximises the Laplace approximation of the restricted likelihood
     (REML), by the updates of Wood and Fasiolo (2017). ``edf_`` gives the degrees of freedom used.
+    Counts get a log link and a negative binomial, so that clumps are not mistaken for habitat.
 
     Parameters
     ----------
@@ -82,6 +84,7 @@ class GAM(Estimator):
     select: bool = False
 
     max_rows: ClassVar = 50_000
+    takes_counts: ClassVar = True
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         if self.n_knots < 3:
@@ -96,7 +99,9 @@ class GAM(Estimator):
         group = np.cumsum(starts_group) - 1
         columns = np.concatenate([np.ones((1, len(sites))), *blocks.values()])
         is_tuned = owner >= 0 if self.select else is_bend
-        beta, freedom = _fit_by_reml(columns, sites, group, is_tuned)
+        is_count = sites.family.is_count
+        likelihood = counts_of(sites) if is_count else Binary(sites.y, sites.weight)
+        beta, freedom = _fit_by_reml(columns, likelihood, group, is_tuned)
         self.edf_ = pd.Series(
             {self.schema_.names[k]: freedom[owner == k].sum() for k in sorted(blocks)}
         )
@@ -105,19 +110,24 @@ class GAM(Estimator):
         parts: list[Scorer] = [Affine.row(np.zeros(1), beta[0])]
         if curves:
             parts.append(Curves.of(curves, "sum"))
+        if is_count:
+            return from_log_rate(total(parts), sites, beta @ columns)
         return Fitted.linked("logistic", total(parts))
 
 
 def _fit_by_reml(
-    columns: Array, sites: Sites, group: Array, is_tuned: Array
+    columns: Array, likelihood: Likelihood, group: Array, is_tuned: Array
 ) -> tuple[Array, Array]:
     """Coefficients, and the effective degrees of freedom of each. A group shares one penalty."""
     penalty = np.where(is_tuned, 1.0, 1e-2)
     beta = None
+    link = np.zeros(columns.shape[1])
     before = np.zeros(len(columns))
     for _ in range(40):
         steps = 4 if beta is None else 1
-        beta, hessian = fit_logistic(columns, sites.y, sites.weight, penalty, beta, steps)
+        likelihood = likelihood.rescaled(link)
+        beta, hessian = fit_penalised(columns, likelihood, penalty, beta, steps)
+        link = beta @ columns
         # Between Newton steps, tune on the quadratic approximation, which costs no pass over rows.
         target = hessian @ beta + penalty * beta
         for _ in range(5):
@@ -129,4 +139,4 @@ def _fit_by_reml(
         if np.abs(np.bincount(group, freedom - before)).max() < 0.03:
             break
         before = freedom
-    return fit_logistic(columns, sites.y, sites.weight, penalty, beta, 2)[0], freedom
+    return fit_penalised(columns, likelihood, penalty, beta, 2)[0], freedom

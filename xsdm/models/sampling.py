@@ -1,7 +1,7 @@
 """Parts of the training sites, as the algorithms take them."""
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 
 from xsdm.arrays import Array
 from xsdm.sites.table import Sites
@@ -9,10 +9,23 @@ from xsdm.sites.table import Sites
 
 def tuning_folds(sites: Sites, wanted: int, seed: int) -> list[tuple[Array, Array]]:
     """Stratified folds; fewer if a class is small, and none if it has one row."""
+    if sites.family.is_count:
+        return _dealt_by_rate(sites, min(wanted, int(sites.y.sum())), seed)
     count = min(wanted, sites.rarer_count)
     if count < 2:
         return []
     return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(sites.y, sites.y))
+
+
+def _dealt_by_rate(sites: Sites, count: int, seed: int) -> list[tuple[Array, Array]]:
+    """Each fold has its share of the zeros, and of the highest counts."""
+    if count < 2:
+        return []
+    shuffled = np.random.default_rng(seed).permutation(len(sites))
+    rates = (sites.response / sites.effort)[shuffled]
+    labels = np.empty(len(sites), np.intp)
+    labels[shuffled[np.argsort(rates, kind="stable")]] = np.arange(len(sites)) % count
+    return list(PredefinedSplit(labels).split())
 
 
 def at_most(sites: Sites, limit: int, rng: np.random.Generator) -> Sites:

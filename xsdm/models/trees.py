@@ -13,12 +13,15 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
+from xsdm.models.abundance import from_rate
 from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import ordered_by_response
 from xsdm.models.fitted import Fitted
 from xsdm.models.lowering.trees import grown_forest, sklearn_forest
 from xsdm.models.sampling import tuning_folds
 from xsdm.models.solvers.forest import Ranked, Trees, grow_trees
+from xsdm.scorers.compose import chain
+from xsdm.sites.family import Family
 from xsdm.sites.table import Sites
 
 if TYPE_CHECKING:
@@ -37,6 +40,7 @@ class RandomForest(Estimator):
     """A random forest, down-sampled as in Valavi et al. (2021).
 
     Weights set each row's chance of being drawn. Classes are ordered by their share of presences.
+    For counts, a leaf predicts its sites' total count over their total effort.
 
     Parameters
     ----------
@@ -48,7 +52,7 @@ class RandomForest(Estimator):
     max_features
         Predictors tried at each split: a count, a share, "sqrt", "log2", or None for all.
     min_leaf
-        Rows in a leaf.
+        Rows in a leaf. By default 1, or more for counts.
     max_samples
         The most rows that one tree is grown on.
     """
@@ -56,8 +60,14 @@ class RandomForest(Estimator):
     n_trees: int = 500
     downsample: bool | Literal["auto"] = "auto"
     max_features: int | float | str | None = "sqrt"
-    min_leaf: int = 1
+    min_leaf: int | None = None
     max_samples: int = 10_000
+
+    takes_counts: ClassVar = True
+
+    def _check_family(self, family: Family) -> None:
+        if family.is_count and self.downsample and self.downsample != "auto":
+            raise ValueError("Down-sampling the zeros would inflate counts. Leave out downsample.")
 
     def _for_unbalanced(self) -> dict[str, object]:
         return {"downsample": False} if self.downsample == "auto" else {}
@@ -69,10 +79,13 @@ class RandomForest(Estimator):
         ranked = Ranked.of(X)
         n_tried = _count_tried(self.max_features, X.shape[1])
         strata = [np.arange(len(sites))]
-        if self.downsample:
+        is_count = sites.family.is_count
+        if self.downsample and not is_count:
             strata = [np.flatnonzero(sites.y), np.flatnonzero(~sites.y)]
         size = min(*map(len, strata), max(self.max_samples // len(strata), 1))
         chances = [_chances(sites.weight[rows]) for rows in strata]
+        y, effort = (sites.response, sites.effort) if is_count else (sites.y, None)
+        leaf = int(self.min_leaf or (_leaf_for_counts(sites) if is_count else 1))
 
         def grow(first: int) -> Trees:
             rng = np.random.default_rng([seed, first])
@@ -82,13 +95,19 @@ class RandomForest(Estimator):
                 for rows, own in zip(strata, chances, strict=True)
             ]
             seeds = rng.integers(2**64, size=count, dtype=np.uint64)
-            return grow_trees(ranked, sites.y, np.hstack(drawn), seeds, n_tried, int(self.min_leaf))
+            return grow_trees(ranked, y, np.hstack(drawn), seeds, n_tried, leaf, effort)
 
         batches = map_threads(grow, range(0, self.n_trees, _TREES_PER_BATCH))
         trees = Trees(*map(np.concatenate, zip(*batches, strict=True)))
         gain = np.bincount(trees.input, trees.gain, X.shape[1])
         self.contributions_ = _contributions(gain, self.schema_.names)
+        if is_count:
+            return from_rate(chain(ordering, grown_forest(trees)), sites)
         return Fitted.linked("clip", ordering, grown_forest(trees))
+
+
+def _leaf_for_counts(sites: Sites) -> int:
+    return 5
 
 
 def _chances(weights: Array) -> Array | None:

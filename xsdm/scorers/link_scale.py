@@ -4,7 +4,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from xsdm.scorers.affine import Affine
+from xsdm.scorers.affine import Affine, Clamp
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Chain, Combine, Draws, chain
 from xsdm.scorers.curves import Curves
@@ -22,13 +22,20 @@ class _KnowsItsLink(Protocol):
 
 
 def link_scale(scorer: Scorer) -> Scorer:
-    """The score before the link. For replicates and ensembles, the mean of the members' own."""
+    """The score before the link. For replicates and ensembles, the mean of the members' own.
+
+    For an abundance it is the logarithm, without the bounds that hold a log link's map.
+    """
     stretch = Affine.row(np.array([LOGIT_SLOPE]))
     match scorer.steps if isinstance(scorer, Chain) else (scorer,):
         case [*front, Link("logistic" | "probit" | "cloglog")]:
             return chain(*front)
         case [*front, Link("exp"), Link("clip")]:
             return chain(*front)
+        case [*front, Clamp(), Link("exp")] | [*front, Link("exp"), Clamp()]:
+            return chain(*front)
+        case [*_, Clamp()]:  # An abundance that was learned without a link.
+            return chain(scorer, Link("log"))
         case [*front, Link("clip")]:
             return chain(*front, stretch)
         case [*front, Combine(members, weights)]:

@@ -1,4 +1,4 @@
-"""Link functions: from a raw score to 0-1."""
+"""Link functions: from a raw score to 0-1, or to an abundance."""
 
 import math
 from dataclasses import dataclass
@@ -109,6 +109,7 @@ _LINKS = {
     "cloglog": _cloglog,
     "clip": lambda scores, out: np.clip(scores, 0.0, 1.0, out=out),
     "sqrt": np.sqrt,
+    "log": lambda rates, out: np.log(np.maximum(rates, 1e-300), out=out),
     "odds_against": lambda odds, out: np.divide(1, 1 + odds, out=out),
 }
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import logit
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -21,8 +21,18 @@ if TYPE_CHECKING:
     from lightgbm import Booster
 
 
-def candidate(estimator: BaseEstimator) -> tuple[Forest | Affine, Link]:
-    """The score of the estimator's second class, and its link."""
+def candidate(estimator: BaseEstimator) -> tuple[Forest | Affine, Link | None]:
+    """The score of a classifier's second class or of a regressor, and its link if it has one."""
+    if type(estimator) is Pipeline:
+        return _pipeline(estimator)
+    if is_plain_lightgbm(estimator) and (booster := booster_of(estimator)) is not None:
+        if booster is not estimator and estimator.get_params().get("pred_early_stop"):
+            raise CannotLowerError("Stopping early has no kernel.")
+        return _lightgbm(booster)
+    return _regressor(estimator) if is_regressor(estimator) else _classifier(estimator)
+
+
+def _classifier(estimator: BaseEstimator) -> tuple[Forest | Affine, Link]:
     # Slow to import, and xsdm's own models need none of them.
     from sklearn.ensemble import (
         ExtraTreesClassifier,
@@ -34,25 +44,70 @@ def candidate(estimator: BaseEstimator) -> tuple[Forest | Affine, Link]:
 
     # Exact types: a subclass may predict otherwise, in ways that no probe would meet.
     kind = type(estimator)
-    if is_plain_lightgbm(estimator) and (booster := booster_of(estimator)) is not None:
-        if booster is not estimator and estimator.get_params().get("pred_early_stop"):
-            raise CannotLowerError("Stopping early has no kernel.")
-        return _lightgbm(booster), Link("logistic")
     if kind in (RandomForestClassifier, ExtraTreesClassifier, DecisionTreeClassifier):
-        trees = [tree.tree_ for tree in getattr(estimator, "estimators_", [estimator])]
-        return sklearn_forest(trees, 1 / len(trees)), Link("clip")
+        return _mean_of_trees(estimator), Link("clip")
     if kind is GradientBoostingClassifier and estimator.init is None:
-        trees = [tree.tree_ for tree in estimator.estimators_[:, 0]]
-        start = logit(estimator.init_.class_prior_[1])
-        return sklearn_forest(trees, estimator.learning_rate, start), Link("logistic")
+        return _boosted(estimator, logit(estimator.init_.class_prior_[1])), Link("logistic")
     if kind is LogisticRegression and isinstance(estimator.coef_, np.ndarray):
-        return Affine.row(estimator.coef_, np.ravel(estimator.intercept_)[0]), Link("logistic")
-    if kind is Pipeline and all(type(step) is StandardScaler for _, step in estimator.steps[:-1]):
-        score, link = candidate(estimator[-1])
-        for _, scaler in reversed(estimator.steps[:-1]):
-            score = _behind(scaler, score)
-        return score, link
+        return _linear(estimator), Link("logistic")
     raise CannotLowerError(kind.__name__)
+
+
+def _regressor(estimator: BaseEstimator) -> tuple[Forest | Affine, Link | None]:
+    from sklearn.ensemble import (
+        ExtraTreesRegressor,
+        GradientBoostingRegressor,
+        RandomForestRegressor,
+    )
+    from sklearn.linear_model import PoissonRegressor, TweedieRegressor
+    from sklearn.tree import DecisionTreeRegressor
+
+    kind = type(estimator)
+    if kind in (RandomForestRegressor, ExtraTreesRegressor, DecisionTreeRegressor):
+        return _mean_of_trees(estimator), None
+    if kind is GradientBoostingRegressor and estimator.init is None:
+        return _boosted(estimator, estimator.init_.constant_.item()), None
+    if kind in (PoissonRegressor, TweedieRegressor):  # The probes catch another link.
+        return _linear(estimator), Link("exp")
+    if is_least_squares(estimator) and estimator.coef_.ndim == 1:
+        return _linear(estimator), None
+    raise CannotLowerError(kind.__name__)
+
+
+def is_least_squares(estimator: BaseEstimator) -> bool:
+    """Whether it is a linear regression without a link."""
+    from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
+
+    return type(estimator) in (LinearRegression, Ridge, Lasso, ElasticNet)
+
+
+def _mean_of_trees(estimator: BaseEstimator) -> Forest:
+    trees = [tree.tree_ for tree in getattr(estimator, "estimators_", [estimator])]
+    return sklearn_forest(trees, 1 / len(trees))
+
+
+def _boosted(estimator: BaseEstimator, start: float) -> Forest:
+    trees = [tree.tree_ for tree in estimator.estimators_[:, 0]]
+    return sklearn_forest(trees, estimator.learning_rate, start)
+
+
+def _linear(estimator: BaseEstimator) -> Affine:
+    return Affine.row(estimator.coef_, np.ravel(estimator.intercept_)[0])
+
+
+def _pipeline(pipeline: Pipeline) -> tuple[Forest | Affine, Link | None]:
+    scalers = [step for _, step in pipeline.steps[:-1]]
+    if any(type(step) is not StandardScaler for step in scalers):
+        raise CannotLowerError("Only a StandardScaler has a kernel.")
+    score, link = candidate(pipeline[-1])
+    for scaler in reversed(scalers):
+        score = _behind(scaler, score)
+    return score, link
+
+
+def has_log_link(model_text: str) -> bool:
+    """Whether a LightGBM model has an objective for counts."""
+    return re.search(r"\nobjective=(poisson|tweedie|gamma)\n", model_text) is not None
 
 
 def binary_slope(model_text: str) -> float | None:
@@ -61,13 +116,16 @@ def binary_slope(model_text: str) -> float | None:
     return None if objective is None else float(objective[1] or 1)
 
 
-def _lightgbm(booster: "Booster") -> Forest:
+def _lightgbm(booster: "Booster") -> tuple[Forest, Link | None]:
     text = booster.model_to_string()
-    slope = binary_slope(text)
-    if slope is None:
-        raise CannotLowerError("Only the binary objectives have a kernel.")
     averaged = text.count("\nTree=") if "\naverage_output\n" in text else 1
-    return lightgbm_forest(text, slope / averaged)
+    if (slope := binary_slope(text)) is not None:
+        return lightgbm_forest(text, slope / averaged), Link("logistic")
+    if has_log_link(text):
+        return lightgbm_forest(text, 1 / averaged), Link("exp")
+    if re.search(r"\nobjective=(regression|regression_l1|huber|fair|quantile)\n", text):
+        return lightgbm_forest(text, 1 / averaged), None
+    raise CannotLowerError("This objective has no kernel.")
 
 
 def _behind(scaler: StandardScaler, score: Forest | Affine) -> Forest | Affine:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import DTypeLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from xsdm.common.messages import listing, warn
@@ -14,19 +15,21 @@ from xsdm.common.schema import Schema, as_names
 from xsdm.models.base import Estimator
 from xsdm.models.encoding import replacing
 from xsdm.models.labels import presence_column
-from xsdm.models.lowering.candidates import binary_slope, candidate
+from xsdm.models.lowering.candidates import binary_slope, candidate, has_log_link, is_least_squares
 from xsdm.models.lowering.classes import pandas_categories, text_labels
-from xsdm.models.lowering.opaque import Inputs, Opaque, is_booster
+from xsdm.models.lowering.opaque import Inputs, Opaque, OpaqueRegressor, is_booster
 from xsdm.models.lowering.probes import probe_tile
 from xsdm.models.lowering.trees import CannotLowerError
-from xsdm.scorers.affine import Affine
+from xsdm.scorers.affine import Affine, Clamp
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.curves import Curve
 from xsdm.scorers.tiles import score_rows
+from xsdm.sites.family import BINOMIAL, POISSON, Family
 
 _TOLERANCE = 4e-6  # Leaves room, within 1e-5, for rows that were not probed.
 _COMPLEMENT = Affine.row(np.array([-1.0]), 1.0)
+_NOT_NEGATIVE = Clamp(np.zeros(1), np.full(1, np.inf))
 
 
 def lower(estimator: BaseEstimator, inputs: Inputs | None = None) -> Scorer:
@@ -56,17 +59,44 @@ def lower(estimator: BaseEstimator, inputs: Inputs | None = None) -> Scorer:
     return scorer if (np.abs(difference) <= _TOLERANCE).all() else own
 
 
+def lower_regressor(estimator: BaseEstimator, inputs: Inputs) -> Scorer:
+    """As ``lower``, for what a regressor predicts. That may be negative."""
+    own = OpaqueRegressor(estimator, inputs)
+    try:
+        score, link = candidate(estimator)
+    except CannotLowerError:
+        return own
+    scorer = chain(_category_codes(inputs), score, link)
+    tile = probe_tile(score, inputs, _input_count(estimator))
+    expected = own(tile)[0]
+    # Rates have no fixed scale, and a sum near zero keeps the rounding of its terms.
+    allowed = _TOLERANCE * (np.abs(expected) + np.median(np.abs(expected)))
+    difference = score_rows(scorer, tile.T)[:, 0] - expected
+    return scorer if (np.abs(difference) <= allowed).all() else own
+
+
+def family_of(estimator: BaseEstimator) -> Family:
+    """What a user's fitted estimator maps: abundance for a regressor, and else suitability."""
+    if isinstance(estimator, Estimator):
+        is_count = estimator._predicts_counts()
+    elif is_booster(estimator):
+        is_count = has_log_link(estimator.model_to_string(num_iteration=1))
+    else:
+        is_count = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+    return POISSON if is_count else BINOMIAL
+
+
 def lower_by_name(
     estimator: BaseEstimator,
     predictors: Sequence[Hashable] | None,
     available: Sequence[Hashable] | Mapping[Hashable, DTypeLike],
 ) -> tuple[Schema, Scorer]:
-    """Lower a user's fitted classifier, and find its inputs among the layers.
+    """Lower a user's fitted estimator, and find its inputs among the layers.
 
     Parameters
     ----------
     estimator
-        A fitted classifier of two classes, or a LightGBM booster.
+        A fitted classifier of two classes, a regressor of abundance, or a LightGBM booster.
     predictors
         The layers that are its inputs, in order. By default, the names it was fitted with.
     available
@@ -75,9 +105,13 @@ def lower_by_name(
     Returns
     -------
     schema, scorer
-        The layers to read, and the probability of presence from them.
+        The layers to read, and the probability of presence or the abundance from them.
     """
-    _check_classifier(estimator)
+    is_count = family_of(estimator).is_count
+    if is_count:
+        _check_regressor(estimator)
+    else:
+        _check_classifier(estimator)
     names = _layer_names(estimator, as_names(predictors), list(available))
     if isinstance(estimator, Estimator) and "predict_proba" not in _overrides(estimator):
         return _lower_own(estimator, names)
@@ -89,6 +123,8 @@ def lower_by_name(
         dtypes = (np.dtype(available[layer]) for layer in layers)
         numeric = tuple(dtype.name if dtype.kind in "biuf" else "float64" for dtype in dtypes)
         inputs = replace(inputs, dtypes=numeric)
+    if is_count:
+        return schema, chain(lower_regressor(estimator, inputs), _NOT_NEGATIVE)
     return schema, lower(estimator, inputs)
 
 
@@ -109,11 +145,25 @@ def _lower_own(estimator: Estimator, names: tuple[Hashable, ...]) -> tuple[Schem
     return Schema(names, tuple(labels), labels), estimator.scorer_
 
 
+def _check_regressor(estimator: BaseEstimator) -> None:
+    if is_booster(estimator):
+        return
+    check_is_fitted(estimator)
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    if is_least_squares(last):
+        raise ValueError(
+            f"{type(last).__name__} may have been fitted to presences, counts or their logarithm, "
+            "so its map has no known meaning. Suitability needs a classifier of two classes; for "
+            "abundance use PoissonRegressor, or pass this one to fit with family='poisson'."
+        )
+
+
 def _check_classifier(estimator: BaseEstimator) -> None:
     if is_booster(estimator):
         if binary_slope(estimator.model_to_string(num_iteration=1)) is None:
             raise ValueError(
-                "A LightGBM model must have the objective 'binary' to map suitability."
+                "A LightGBM booster must have the objective 'binary' to map suitability, or "
+                "'poisson' or 'tweedie' to map abundance."
             )
         return
     if not hasattr(estimator, "fit"):
@@ -189,8 +239,9 @@ def _inputs(estimator: BaseEstimator) -> Inputs:
 
 
 def _accepts(estimator: BaseEstimator, inputs: Inputs) -> bool:
+    kind = OpaqueRegressor if family_of(estimator).is_count else Opaque
     try:
-        Opaque(estimator, inputs)(np.zeros((_input_count(estimator), 1)))
+        kind(estimator, inputs)(np.zeros((_input_count(estimator), 1)))
     except ValueError:
         return False
     return True

@@ -38,7 +38,9 @@ def is_booster(estimator: object) -> bool:
 def is_plain_lightgbm(estimator: object) -> bool:
     """Exact types, since a subclass may predict otherwise."""
     lightgbm = sys.modules.get("lightgbm")
-    return lightgbm is not None and type(estimator) in (lightgbm.Booster, lightgbm.LGBMClassifier)
+    if lightgbm is None:
+        return False
+    return type(estimator) in (lightgbm.Booster, lightgbm.LGBMClassifier, lightgbm.LGBMRegressor)
 
 
 @dataclass(frozen=True)
@@ -118,3 +120,18 @@ class Opaque(Scorer, storable=False):
 
     def to_plain(self, arrays: dict[str, Array]) -> dict[str, Any]:
         return {"kind": "Opaque", "hash": hashlib.sha256(cloudpickle.dumps(self)).hexdigest()}
+
+
+@dataclass(frozen=True, eq=False)
+class OpaqueRegressor(Opaque, storable=False):
+    """The estimator's own ``predict``."""
+
+    def __call__(self, tile: Array) -> Array:
+        X = self.inputs.table(tile)
+        options = {"num_threads": 1} if is_plain_lightgbm(self.estimator) else {}
+        rates = np.array(self.estimator.predict(X, **options), float)
+        if rates.size != len(X) or np.isnan(rates).any():
+            raise ValueError(
+                f"{type(self.estimator).__name__}.predict must give one number for each site."
+            )
+        return rates.reshape(1, -1)

@@ -1,5 +1,7 @@
 """The trees of a random forest: CART with the Gini index (Breiman 2001), for two classes.
 
+For counts it is the same arithmetic: the squared error of their rates, weighted by effort.
+
 Each predictor is sorted once for the whole forest. A node then puts its rows in order by marking
 their ranks in a set of bits, and reading the marks back.
 """
@@ -43,25 +45,36 @@ class Trees(NamedTuple):
     """Counted from the tree's root, and -1 at a leaf. The right child is the next node."""
     input: Array
     value: Array
-    """A split's threshold, or a leaf's share of presences."""
+    """A split's threshold, or a leaf's share of presences or its count per unit of effort."""
     gain: Array
     """How much a split lowers the squared error."""
 
 
 def grow_trees(
-    ranked: Ranked, y: Array, samples: Array, seeds: Array, n_tried: int, min_leaf: int
+    ranked: Ranked,
+    y: Array,
+    samples: Array,
+    seeds: Array,
+    n_tried: int,
+    min_leaf: int,
+    effort: Array | None = None,
 ) -> Trees:
     """A tree for each row of ``samples``, in which a site counts as often as it is listed.
 
     A split is the best on ``n_tried`` random predictors, and leaves ``min_leaf`` distinct sites
-    on each side.
+    on each side. With ``effort``, ``y`` holds counts.
     """
     n_trees, size = samples.shape
     room = 2 * size * n_trees
     trees = Trees(np.empty(n_trees, np.intp), *np.empty((2, room), np.int32), *np.empty((2, room)))
     n_words = len(y) // 64 + 1
+    if effort is None:
+        amounts = np.column_stack([np.ones(len(y)), y]).astype(np.uint32)
+    else:
+        amounts = np.column_stack([effort, y]).astype(float)
+    most = 1.0 if effort is None else np.inf
     scratch = _Scratch(
-        counts=np.zeros((len(y), 2), np.uint32),
+        counts=np.zeros_like(amounts),
         members=np.empty(size, np.uint32),
         ordered=np.empty(size, np.uint32),
         spans=np.empty((2 * size, 2), np.intp),
@@ -69,13 +82,13 @@ def grow_trees(
         marks=np.zeros(n_words, np.uint64),
         marked_words=np.zeros(n_words // 64 + 1, np.uint64),
     )
-    used = _grow(ranked, y.astype(np.uint32), samples, seeds, n_tried, min_leaf, scratch, trees)
+    used = _grow(ranked, amounts, most, samples, seeds, n_tried, min_leaf, scratch, trees)
     return Trees(trees.sizes, *(column[:used].copy() for column in trees[1:]))
 
 
 class _Scratch(NamedTuple):
     counts: Array
-    """How often the tree drew each site; and the same again, but 0 unless it is a presence."""
+    """Each site's effort and response, times how often the tree drew it."""
     members: Array
     """The tree's distinct sites, with those of each node together."""
     ordered: Array
@@ -120,7 +133,8 @@ def _sort_ranks(
 @kernel
 def _grow(
     ranked: Ranked,
-    y: Array,
+    amounts: Array,
+    most: float,
     samples: Array,
     seeds: Array,
     n_tried: int,
@@ -128,6 +142,7 @@ def _grow(
     scratch: _Scratch,
     trees: Trees,
 ) -> int:
+    """``amounts`` holds each site's effort and response, whose ratio is ``most`` at the most."""
     values, rows, ranks = ranked
     counts, members, ordered, spans, deck, marks, marked_words = scratch
     root = 0
@@ -137,8 +152,8 @@ def _grow(
             site = samples[tree, i]
             members[n_members] = site
             n_members += counts[site, 0] == 0
-            counts[site, 0] += 1
-            counts[site, 1] += y[site]
+            counts[site, 0] += amounts[site, 0]
+            counts[site, 1] += amounts[site, 1]
         for i in range(len(deck)):
             deck[i] = i
         state = seeds[tree]
@@ -152,7 +167,7 @@ def _grow(
                 ones += counts[members[i], 1]
             best, best_input, below, above = -1.0, 0, np.uint32(0), np.uint32(0)
             n_drawn, any_varies = 0, False
-            can_split = 0 < ones < total and size >= 2 * min_leaf
+            can_split = 0 < ones < most * total and size >= 2 * min_leaf
             while can_split and n_drawn < len(deck) and (n_drawn < n_tried or not any_varies):
                 # Knuth's linear congruential generator, of which only the high bits are used.
                 state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
