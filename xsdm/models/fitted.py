@@ -7,10 +7,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from xsdm.arrays import Array
+from xsdm.grid.points import Places
+from xsdm.models.placing import positions_of
 from xsdm.prepare.pca import PCA
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
 from xsdm.scorers.links import Link
+from xsdm.scorers.place import Place, Placed
 from xsdm.scorers.tiles import score_rows
 
 
@@ -29,6 +32,8 @@ class Fitted:
     notes: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     pca: PCA | None = None
+    place: Place | None = None
+    """Of a spatial model: from the score of ``scorer`` and a position to the prediction."""
 
     @classmethod
     def linked(cls, link: str | Scorer, *steps: Scorer | None) -> "Fitted":
@@ -42,6 +47,10 @@ class Fitted:
             self, scorer=chain(*front, self.scorer), link_scorer=chain(*front, self.link_scorer)
         )
 
-    def predict(self, X: Array) -> Array:
+    def predict(self, X: Array, places: Places | None = None) -> Array:
         """Rounded as maps are, so that a threshold cuts both alike."""
-        return score_rows(self.scorer, X)[:, 0].astype(np.float32)
+        scorer = self.scorer
+        if self.place is not None:
+            scorer = Placed(scorer, self.place)
+            X = np.hstack([X, positions_of(self.place, places)])
+        return score_rows(scorer, X)[:, 0].astype(np.float32)

@@ -1,0 +1,141 @@
+"""Learning where a species is, on top of a fitted model of where it could be."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import logit
+
+from xsdm.arrays import Array
+from xsdm.common.messages import CannotFitError
+from xsdm.common.parallel import one_blas_thread
+from xsdm.common.seeds import derive
+from xsdm.models.fitted import Fitted
+from xsdm.models.smooth import Observations, fit_smooth
+from xsdm.models.solvers.fisher import logit_terms, poisson_terms
+from xsdm.scorers.affine import Affine
+from xsdm.scorers.base import Scorer
+from xsdm.scorers.compose import chain, total
+from xsdm.scorers.curves import Curve, Curves
+from xsdm.scorers.links import Link
+from xsdm.scorers.nearest import Nearest
+from xsdm.scorers.place import Place
+from xsdm.scorers.tiles import score_rows
+from xsdm.sites.table import NONE, Sites, Source
+
+# docs/benchmarks/accuracy.md says what these were chosen on. Lengths are shares of the radius.
+_DECAY = 0.35  # Odds fall with this power of the distance to the nearest record,
+_DECAY_BEYOND = 2.0  # and by this much more beyond the edge of the range.
+_NEAR = 0.2  # Of the records' spacing: nearer than this says no more.
+_LEAST_SPACING = 0.005
+_KNOTS = 96
+_LENGTHS = (0.1, 0.25, 0.6)
+_VARIANCES = (0.01, 0.3, 1.0, 3.0, 10.0)
+_GROUP_LENGTH = 0.15
+_GROUP_VARIANCE = 0.1
+_GROUP_ZEROS = 2000
+_TRUST_VARIANCE = 0.25
+_LEAST_SCORE = 1e-6
+
+
+def with_place(fitted: Fitted, sites: Sites, seed: int) -> Fitted:
+    """The model with a ``place``, learned from the sites that it was trained on.
+
+    Records raise the odds near them. A survey, which also says where the species is not, gives a
+    smooth surface through what the environment leaves unexplained.
+    """
+    sites = sites.scored.complete
+    if sites.places is None:
+        raise ValueError("spatial=True needs the coordinates of every site.")
+    positions = sites.places.in_space()
+    centre = positions.mean(axis=0)
+    reach = float(np.linalg.norm(positions - centre, axis=1).max())
+    if not _radius(positions[sites.y | (sites.source == Source.SURVEY)]) > 0:
+        raise CannotFitError("A spatial model needs sites at more than one place.")
+    with one_blas_thread:
+        if sites.family.is_calibrated:
+            shift = _survey_shift(fitted, sites, positions)
+        else:
+            shift = _records_shift(fitted, sites, positions, seed)
+    place = Place(shift, sites.family.is_count, sites.places.crs, centre, reach)
+    return replace(fitted, place=place)
+
+
+def _radius(positions: Array) -> float:
+    """The root mean square distance from their centre."""
+    return float(np.sqrt((positions - positions[0]).var(axis=0).sum()))
+
+
+def _nearness(records: Array, radius: float) -> Scorer:
+    """Zero as far from a record as records usually are from each other, and falling from there."""
+    records = np.unique(records, axis=0)
+    gaps = KDTree(records).query(records, k=2)[0][:, 1].clip(max=radius)
+    spacing = max(np.median(gaps), _LEAST_SPACING * radius)
+    # No record is anywhere near as isolated as a place beyond this would be.
+    edge = max(2 * gaps.max(), _radius(records) / 2, spacing)
+    distances = np.r_[0, np.geomspace(_NEAR * spacing / 10, 100 * edge, _KNOTS)]
+    shifts = -_DECAY * np.log((distances / spacing + _NEAR) / (1 + _NEAR))
+    shifts -= _DECAY_BEYOND * np.log(np.maximum(distances / edge, 1))
+    curve = Curves.of([Curve.through(0, distances, shifts)], "sum")
+    return chain(Nearest(records, squared=True), Link("sqrt"), curve)
+
+
+def _records_shift(fitted: Fitted, sites: Sites, positions: Array, seed: int) -> Scorer:
+    radius = _radius(positions)
+    nearness = _nearness(positions[sites.y], radius)
+    zeros = np.flatnonzero(~sites.y)
+    if not len(zeros) or np.isin(sites.species[zeros], [NONE, sites.species[sites.y][0]]).all():
+        return nearness
+    # A target group shows where people looked, so the species' share of its records means much.
+    rng = np.random.default_rng(derive(seed, "place"))
+    rows = np.r_[np.flatnonzero(sites.y), rng.permutation(zeros)[:_GROUP_ZEROS]]
+    smooth = fit_smooth(
+        _observations(fitted, sites[rows]),
+        positions[rows],
+        lengths=[_GROUP_LENGTH * radius],
+        variances=[_GROUP_VARIANCE],
+        features=np.empty((len(rows), 0)),
+        slope_variances=np.empty(0),
+    )
+    return total([nearness, smooth.bumps])
+
+
+def _survey_shift(fitted: Fitted, sites: Sites, positions: Array) -> Scorer:
+    """With records too, the survey says how much it means to be near one."""
+    is_survey = sites.source == Source.SURVEY
+    records = positions[sites.source == Source.RECORD]
+    radius = _radius(positions[is_survey]) or _radius(positions)
+    points = positions[is_survey]
+    observed = _observations(fitted, sites[is_survey])
+    guides = [_nearness(records, _radius(positions))] if len(records) else []
+    features = np.empty((len(points), len(guides)))
+    for column, guide in enumerate(guides):
+        features[:, column] = score_rows(guide, points)[:, 0]
+    centre = features.mean(axis=0)
+    smooth = fit_smooth(
+        replace(observed, offset=observed.offset + (features - centre).sum(axis=1)),
+        points,
+        lengths=[share * radius for share in _LENGTHS],
+        variances=_VARIANCES,
+        features=features - centre,
+        slope_variances=np.full(len(guides), _TRUST_VARIANCE),
+    )
+    trust = 1 + smooth.slopes
+    level = Affine.row(np.ones(1), smooth.intercept - trust @ centre)
+    guided = [chain(guide, Affine.row(trust)) for guide in guides]
+    return chain(total([smooth.bumps, *guided]), level)
+
+
+def _observations(fitted: Fitted, sites: Sites) -> Observations:
+    predicted = score_rows(fitted.scorer, sites.X)[:, 0]
+    weights = sites.with_unit_weights().weight
+    if not sites.family.is_count:
+        offset = logit(np.clip(predicted, _LEAST_SCORE, 1 - _LEAST_SCORE))
+        effort = np.log(sites.effort / np.median(sites.effort))
+        return Observations(partial(logit_terms, sites.y), weights, offset + effort)
+    expected = np.maximum(predicted * sites.effort, _LEAST_SCORE)
+    # Counts that vary more than Poisson's are worth that much less.
+    dispersion = weights @ (sites.response - expected) ** 2 / (weights @ expected)
+    likelihood = partial(poisson_terms, sites.response)
+    return Observations(likelihood, weights / max(dispersion, 1), np.log(expected))

@@ -1,0 +1,106 @@
+"""A smooth correction to a prediction: a Gaussian process on a few landmarks.
+
+Its length and size are those under which the data are likeliest, by Laplace's approximation. So
+data that ask for no correction get next to none.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from xsdm.arrays import Array
+from xsdm.models.solvers.fisher import Likelihood, maximise
+from xsdm.scorers.affine import Affine
+from xsdm.scorers.base import Scorer
+from xsdm.scorers.compose import chain
+from xsdm.scorers.radial import KernelSum
+
+_LANDMARKS = 200  # A map pays for each of them in every cell.
+_SMALLEST_EIGENVALUE = 1e-3
+_INTERCEPT_VARIANCE = 100.0
+_TOLERANCE = 1e-5
+
+
+class Smooth(NamedTuple):
+    """The correction is ``intercept + slopes · features + bumps(points)``."""
+
+    intercept: float
+    slopes: Array
+    bumps: Scorer
+    log_evidence: float
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What a correction is to explain: ``offset`` is the prediction so far, on the link scale."""
+
+    likelihood: Likelihood
+    weights: Array
+    offset: Array
+
+
+def fit_smooth(
+    observed: Observations,
+    points: Array,
+    lengths: Sequence[float],
+    variances: Sequence[float],
+    features: Array,
+    slope_variances: Array,
+) -> Smooth:
+    """``points`` and ``features`` have a row per site. A bump falls to 1/e at one length."""
+    centre = points.mean(axis=0)
+    landmarks = _far_apart(points) - centre
+    to_sites = cdist(landmarks, points - centre, "sqeuclidean")
+    among = cdist(landmarks, landmarks, "sqeuclidean")
+    linear = np.vstack([np.ones(len(points)), features.T])
+    linear_variances = np.r_[_INTERCEPT_VARIANCE, slope_variances]
+    candidates = []
+    for length in lengths:
+        whitening = _whitening(np.exp(-among / length**2))
+        columns = np.vstack([linear, whitening @ np.exp(-to_sites / length**2)])
+        scaling = Affine.scaling(centre, np.full(len(centre), length))
+        beta = None
+        for variance in variances:
+            precision = 1 / np.r_[linear_variances, np.full(len(whitening), variance)]
+            beta, evidence = _posterior(observed, columns, precision, beta)
+            bumps = KernelSum(landmarks / length, beta[len(linear) :] @ whitening, 0.0)
+            slopes = beta[1 : len(linear)]
+            candidates.append(Smooth(float(beta[0]), slopes, chain(scaling, bumps), evidence))
+    return max(candidates, key=lambda smooth: smooth.log_evidence)
+
+
+def _posterior(
+    observed: Observations, columns: Array, precision: Array, start: Array | None
+) -> tuple[Array, float]:
+    """Its mode, and the log of the marginal likelihood."""
+    beta, factor, log_posterior = maximise(
+        columns,
+        observed.likelihood,
+        observed.weights,
+        observed.offset,
+        precision,
+        start=start,
+        tolerance=_TOLERANCE,
+    )
+    narrowing = np.log(np.diag(factor[0])).sum() - np.log(precision).sum() / 2
+    return beta, log_posterior - narrowing
+
+
+def _far_apart(points: Array) -> Array:
+    """Distinct points, each the farthest from those before it."""
+    gaps = np.full(len(points), np.inf)
+    chosen: list[int] = []
+    while len(chosen) < _LANDMARKS and gaps.max() > 0:
+        chosen.append(int(gaps.argmax()))
+        gaps = np.minimum(gaps, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+    return points[chosen]
+
+
+def _whitening(covariance: Array) -> Array:
+    """From the bumps to features whose coefficients are independent under the prior (Nyström)."""
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > _SMALLEST_EIGENVALUE
+    return (vectors[:, kept] / np.sqrt(values[kept])).T
