@@ -9,6 +9,7 @@ from xsdm.arrays import Array
 from xsdm.common.messages import refusal
 from xsdm.common.seeds import derive
 from xsdm.fitting.training import Algorithm, Options, Recipe
+from xsdm.fitting.wrapper import Wrapper
 from xsdm.models.fitted import Fitted
 from xsdm.models.gam import GAM
 from xsdm.models.names import ALGORITHMS
@@ -16,19 +17,6 @@ from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import Sites
 
 _EXTREME = 0.01  # Of the records: the effort beyond so few is too unsure to follow.
-
-
-class Wrapper(Recipe):
-    """A recipe around the user's own, whose name and needs it keeps."""
-
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-        self.name = recipe.name
-        self.keeps_incomplete_rows = recipe.keeps_incomplete_rows
-        self.categorical = recipe.categorical
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.recipe!r})"
 
 
 class BiasCorrected(Wrapper):
@@ -43,7 +31,6 @@ class BiasCorrected(Wrapper):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         _refuse_envelopes(recipe)
-        self.gives_probabilities = recipe.gives_probabilities
 
     def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
         effort = search_effort(sites, derive(seed, "effort"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.special import expit, logit
@@ -11,14 +10,15 @@ from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError
 from xsdm.common.parallel import one_blas_thread
 from xsdm.common.seeds import derive
-from xsdm.fitting.bias import BiasCorrected, Wrapper, with_columns
+from xsdm.fitting.bias import BiasCorrected, with_columns
 from xsdm.fitting.training import Algorithm, Options, Recipe
+from xsdm.fitting.wrapper import Wrapper
 from xsdm.models.encoding import spread_out
 from xsdm.models.fitted import Fitted
 from xsdm.models.glm import GLM
 from xsdm.models.joint_glm import fit_joint_glm
-from xsdm.models.smooth import Observations, fit_smooth
-from xsdm.models.solvers.fisher import logit_terms
+from xsdm.models.smooth import Offset, fit_smooth
+from xsdm.models.solvers.logistic import Binary
 from xsdm.models.trees import RandomForest
 from xsdm.scorers.affine import Affine, Clamp
 from xsdm.scorers.appended import Appended
@@ -50,6 +50,8 @@ class Integrated(Wrapper):
 
     def __init__(self, recipe: Recipe, bias_names: Sequence[Hashable] = ()) -> None:
         super().__init__(recipe)
+        self.needs_background = True
+        self.gives_probabilities = True
         self.bias_names = [str(name) for name in bias_names]
         estimator = getattr(recipe, "estimator", None)
         is_joint = isinstance(estimator, GLM) and estimator.family != "gaussian"
@@ -109,9 +111,8 @@ def _process(survey: Sites, guides: Array) -> Scorer:
     n_predictors = survey.X.shape[1]
     centre = guides.mean(axis=0)
     level = logit(survey.prevalence)
-    observed = Observations(
-        partial(logit_terms, survey.y),
-        survey.with_unit_weights().weight,
+    observed = Offset(
+        Binary(survey.y, survey.with_unit_weights().weight),
         level + _TRUST * (guides - centre).sum(axis=1),
     )
     trend = np.full(points.shape[1], _TREND_VARIANCE / n_predictors)

@@ -1,7 +1,6 @@
 """Learning where a species is, on top of a fitted model of where it could be."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,9 +10,12 @@ from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError
 from xsdm.common.parallel import one_blas_thread
 from xsdm.common.seeds import derive
+from xsdm.fitting.training import Options
+from xsdm.fitting.wrapper import Wrapper
 from xsdm.models.fitted import Fitted
-from xsdm.models.smooth import Observations, fit_smooth
-from xsdm.models.solvers.fisher import logit_terms, poisson_terms
+from xsdm.models.smooth import Offset, fit_smooth
+from xsdm.models.solvers.counts import Counts
+from xsdm.models.solvers.logistic import Binary
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain, total
@@ -37,6 +39,13 @@ _GROUP_VARIANCE = 0.1
 _GROUP_ZEROS = 2000
 _TRUST_VARIANCE = 0.25
 _LEAST_SCORE = 1e-6
+
+
+class Spatial(Wrapper):
+    """The recipe within, and then a term for place."""
+
+    def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
+        return with_place(self.recipe._train(sites, options, seed), sites, seed)
 
 
 def with_place(fitted: Fitted, sites: Sites, seed: int) -> Fitted:
@@ -127,15 +136,14 @@ def _survey_shift(fitted: Fitted, sites: Sites, positions: Array) -> Scorer:
     return chain(total([smooth.bumps, *guided]), level)
 
 
-def _observations(fitted: Fitted, sites: Sites) -> Observations:
+def _observations(fitted: Fitted, sites: Sites) -> Offset:
     predicted = score_rows(fitted.scorer, sites.X)[:, 0]
     weights = sites.with_unit_weights().weight
-    if not sites.family.is_count:
-        offset = logit(np.clip(predicted, _LEAST_SCORE, 1 - _LEAST_SCORE))
-        effort = np.log(sites.effort / np.median(sites.effort))
-        return Observations(partial(logit_terms, sites.y), weights, offset + effort)
-    expected = np.maximum(predicted * sites.effort, _LEAST_SCORE)
-    # Counts that vary more than Poisson's are worth that much less.
-    dispersion = weights @ (sites.response - expected) ** 2 / (weights @ expected)
-    likelihood = partial(poisson_terms, sites.response)
-    return Observations(likelihood, weights / max(dispersion, 1), np.log(expected))
+    if sites.family.is_count:
+        expected = np.maximum(predicted * sites.effort, _LEAST_SCORE)
+        counts = Counts(sites.response, weights, expected)
+        # As a negative binomial, so that one large count makes no hill.
+        return Offset(counts, np.zeros(len(sites))).rescaled(np.zeros(len(sites)))
+    log_odds = logit(np.clip(predicted, _LEAST_SCORE, 1 - _LEAST_SCORE))
+    log_effort = np.log(sites.effort / np.median(sites.effort))
+    return Offset(Binary(sites.y, weights), log_odds + log_effort)

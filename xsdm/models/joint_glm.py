@@ -7,18 +7,18 @@ linear in the terms of the bias layers; the background stands for the area that 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, cho_solve
 
 from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.models.encoding import category_table, safe_scale
 from xsdm.models.fitted import Fitted
 from xsdm.models.glm import indicators
-from xsdm.models.solvers.fisher import Terms, cloglog_terms, maximise, poisson_terms
+from xsdm.models.solvers.logistic import cholesky, fit_penalised, weighted_gram
 from xsdm.scorers.affine import Affine, Products
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain, total
@@ -26,6 +26,37 @@ from xsdm.scorers.curves import Curves
 from xsdm.sites.table import Sites, Source
 
 _RIDGE = 1e-8  # Changes nothing unless the likelihood has no maximum, and then keeps β finite.
+_LINK_BOUNDS = -300.0, 100.0  # Keeps rates finite, and above zero, at a wild trial step.
+
+
+@dataclass(frozen=True)
+class _Process:
+    """The likelihood of a Poisson process, whose log intensity is the link."""
+
+    y: Array
+    weights: Array
+    areas: Array
+    says_if_occupied: Array
+    """The other rows are its points, and the background that it is integrated over."""
+
+    def _expected(self, link: Array) -> Array:
+        return self.areas * np.exp(np.clip(link, *_LINK_BOUNDS))
+
+    def loss(self, link: Array) -> float:
+        expected = self._expected(link)
+        present = np.where(self.says_if_occupied, np.log(-np.expm1(-expected)), link)
+        return float(self.weights @ np.where(self.y, -present, expected))
+
+    def derivatives(self, link: Array) -> tuple[Array, Array]:
+        """The curvature is the expected one, from which R's glm takes its standard errors."""
+        expected = self._expected(link)
+        slope = expected * np.exp(-expected) / -np.expm1(-expected)
+        score = np.where(self.y, np.where(self.says_if_occupied, slope, 1), -expected)
+        information = expected * np.where(self.says_if_occupied, slope, ~self.y)
+        return self.weights * score, self.weights * information
+
+    def rescaled(self, link: Array) -> Self:
+        return self
 
 
 @dataclass(frozen=True)
@@ -78,7 +109,7 @@ class _Polynomial:
 def fit_joint_glm(sites: Sites, terms: str, bias_names: Sequence[str]) -> Fitted:
     """The chance of presence at a survey site of the median area."""
     check_choice("value of terms", terms, ("linear", "quadratic"))
-    sites, is_binary = _as_observations(sites.scored.complete.with_unit_weights())
+    sites = sites.scored.complete.with_unit_weights()
     is_survey = sites.source == Source.SURVEY
     numbers = sites.X[:, sites.numeric]
     habitat = _Polynomial.of(numbers, terms == "quadratic")
@@ -89,14 +120,10 @@ def fit_joint_glm(sites: Sites, terms: str, bias_names: Sequence[str]) -> Fitted
         np.where(is_survey, 0.0, sampling.columns(sites.bias)),
     ]
     columns = np.vstack(blocks)
-    offset = np.log(sites.effort)
-    likelihood = partial(_terms, sites.y, is_binary)
-    level = _level(sites, columns, len(columns) - len(blocks[-1]))
-    ridge = np.full(len(columns), _RIDGE)
-    solution = maximise(columns, likelihood, sites.weight, offset, ridge, start=level)
+    beta, covariance = _solve(sites, columns, len(columns) - len(blocks[-1]))
 
     ends = np.cumsum([len(block) for block in blocks])
-    polynomial, *classes, _ = np.split(solution.coefficients.copy(), ends[:-1])
+    polynomial, *classes, _ = np.split(beta.copy(), ends[:-1])
     polynomial[0] += np.log(np.median(sites.effort[is_survey]))
     parts = habitat.lower(polynomial, np.eye(sites.X.shape[1])[sites.numeric])
     if classes:
@@ -111,26 +138,35 @@ def fit_joint_glm(sites: Sites, terms: str, bias_names: Sequence[str]) -> Fitted
         *sampling.names("records", bias_names),
     ]
     units = block_diag(habitat.to_own_units, np.eye(len(class_names)), sampling.to_own_units)
-    errors = np.sqrt(np.diag(units @ solution.covariance @ units.T))
-    table = {"estimate": units @ solution.coefficients, "standard_error": errors}
+    errors = np.sqrt(np.diag(units @ covariance @ units.T))
+    table = {"estimate": units @ beta, "standard_error": errors}
     fitted.tables["coefficients"] = pd.DataFrame(table, pd.Index(names, name="term"))
     return fitted
 
 
-def _as_observations(sites: Sites) -> tuple[Sites, Array]:
-    """The rows of the likelihood, and which of them say only whether their area is occupied.
+def _solve(sites: Sites, columns: Array, records_term: int) -> tuple[Array, Array]:
+    """The coefficients and their covariance."""
+    process = _Process(sites.y, sites.weight, sites.effort, _says_if_occupied(sites))
+    ridge = np.full(len(columns), _RIDGE)
+    beta = fit_penalised(columns, process, ridge, _level(sites, columns, records_term))[0]
+    information = weighted_gram(columns, process.derivatives(beta @ columns)[1])
+    return beta, cho_solve(cholesky(information, ridge), np.eye(len(beta)))
+
+
+def _says_if_occupied(sites: Sites) -> Array:
+    """The rows that say only whether their area is occupied: the survey's, and perhaps all.
 
     Records are points, unless they have areas and the background holds none of their sites. Then
     the two are the occupied and the empty cells of a grid.
     """
     is_record = sites.source == Source.RECORD
-    if (sites.effort[is_record] == 1).all():
-        return sites, sites.source == Source.SURVEY
-    values = pd.DataFrame(np.column_stack([sites.X, sites.bias, sites.effort]))
-    site = pd.util.hash_pandas_object(values, index=False).to_numpy()
-    if np.isin(site[is_record], site[sites.source == Source.BACKGROUND]).any():
-        return sites, sites.source == Source.SURVEY
-    return sites, np.ones(len(sites), bool)
+    if (sites.effort[is_record] != 1).any():
+        values = pd.DataFrame(np.column_stack([sites.X, sites.bias, sites.effort]))
+        site = pd.util.hash_pandas_object(values, index=False).to_numpy()
+        is_among = np.isin(site[is_record], site[sites.source == Source.BACKGROUND])
+        if not is_among.any() and pd.Index(site[is_record]).is_unique:
+            return np.ones(len(sites), bool)
+    return sites.source == Source.SURVEY
 
 
 def _level(sites: Sites, columns: Array, records_term: int) -> Array:
@@ -143,13 +179,6 @@ def _level(sites: Sites, columns: Array, records_term: int) -> Array:
     start = np.zeros(len(columns))
     start[[0, records_term]] = survey, records - survey
     return start
-
-
-def _terms(y: Array, is_binary: Array, link: Array) -> Terms:
-    """A point adds its log intensity; the background takes off the number that is expected."""
-    point = np.array([link, np.ones(len(y)), np.zeros(len(y))])
-    process = np.where(y, point, poisson_terms(np.zeros(len(y)), link))
-    return Terms(*np.where(is_binary, cloglog_terms(y, link), process))
 
 
 def _class_names(sites: Sites) -> list[str]:

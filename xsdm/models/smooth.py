@@ -5,14 +5,14 @@ data that ask for no correction get next to none.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from xsdm.arrays import Array
-from xsdm.models.solvers.fisher import Likelihood, maximise
+from xsdm.models.solvers.logistic import Likelihood, cholesky, fit_penalised
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain
@@ -21,7 +21,6 @@ from xsdm.scorers.radial import KernelSum
 _LANDMARKS = 200  # A map pays for each of them in every cell.
 _SMALLEST_EIGENVALUE = 1e-3
 _INTERCEPT_VARIANCE = 100.0
-_TOLERANCE = 1e-5
 
 
 class Smooth(NamedTuple):
@@ -34,16 +33,28 @@ class Smooth(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Observations:
-    """What a correction is to explain: ``offset`` is the prediction so far, on the link scale."""
+class Offset:
+    """The likelihood of a correction to ``offset``, the prediction so far on the link scale."""
 
     likelihood: Likelihood
-    weights: Array
     offset: Array
+
+    @property
+    def weights(self) -> Array:
+        return self.likelihood.weights
+
+    def loss(self, link: Array) -> float:
+        return self.likelihood.loss(self.offset + link)
+
+    def derivatives(self, link: Array) -> tuple[Array, Array]:
+        return self.likelihood.derivatives(self.offset + link)
+
+    def rescaled(self, link: Array) -> "Offset":
+        return replace(self, likelihood=self.likelihood.rescaled(self.offset + link))
 
 
 def fit_smooth(
-    observed: Observations,
+    observed: Likelihood,
     points: Array,
     lengths: Sequence[float],
     variances: Sequence[float],
@@ -73,20 +84,13 @@ def fit_smooth(
 
 
 def _posterior(
-    observed: Observations, columns: Array, precision: Array, start: Array | None
+    observed: Likelihood, columns: Array, precision: Array, start: Array | None
 ) -> tuple[Array, float]:
     """Its mode, and the log of the marginal likelihood."""
-    beta, factor, log_posterior = maximise(
-        columns,
-        observed.likelihood,
-        observed.weights,
-        observed.offset,
-        precision,
-        start=start,
-        tolerance=_TOLERANCE,
-    )
-    narrowing = np.log(np.diag(factor[0])).sum() - np.log(precision).sum() / 2
-    return beta, log_posterior - narrowing
+    beta, hessian = fit_penalised(columns, observed, precision, start)
+    misfit = observed.loss(beta @ columns) + precision @ beta**2 / 2
+    narrowing = np.log(np.diag(cholesky(hessian, precision)[0]) / np.sqrt(precision)).sum()
+    return beta, -misfit - narrowing
 
 
 def _far_apart(points: Array) -> Array:
