@@ -8,5 +8,8 @@ from xsdm.models.trees import RandomForest
 
 def count_members() -> dict[Recipe, float]:
     """Unlike learners, and their weights."""
-    members = GAM(select=True), BRT(n_folds=5), RandomForest(n_trees=300)
-    return {Algorithm(member): 1.0 for member in members}
+    return {
+        Algorithm(GAM()): 2.0,
+        Algorithm(BRT(tree_complexity=2, n_folds=5)): 1.0,
+        Algorithm(RandomForest(n_trees=300)): 1.0,
+    }

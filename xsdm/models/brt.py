@@ -35,7 +35,14 @@ _AUTO_RATE = 0.025
 # Trees between two checks of the held-out deviance.
 _AUTO_STEP = 15
 _STEP = 50
-_FOR_COUNTS = {"objective": "poisson"}
+# Tweedie's loss has the same mean as Poisson's, but expects large counts to vary more, and so does
+# not chase clumps. The other two keep a leaf of few individuals from taking a long step.
+_FOR_COUNTS = {
+    "objective": "tweedie",
+    "tweedie_variance_power": 1.4,
+    "max_delta_step": 1,
+    "lambda_l2": 5,
+}
 
 
 class _Search(NamedTuple):
@@ -55,7 +62,8 @@ class _Search(NamedTuple):
 class BRT(Estimator):
     """Boosted regression trees, with their number chosen as by dismo's ``gbm.step``.
 
-    Counts get a log link and the Poisson loss, with their effort as an offset.
+    Counts get a log link with their effort as an offset, and a quasi-likelihood whose variance
+    grows as the mean to the power 1.4. The Poisson deviance chooses the number of trees.
 
     Parameters
     ----------
@@ -84,7 +92,7 @@ class BRT(Estimator):
     contributions_
         Each predictor's share of the gain of all splits, in per cent.
     cv_curve_, cv_folds_, cv_summary_
-        Held-out deviance by number of trees and fold; AUC and deviances by fold; their means and
+        Held-out deviance by number of trees and fold; the scores of each fold; their means and
         standard errors. These folds also chose the number of trees, so they are optimistic.
     """
 

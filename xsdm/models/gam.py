@@ -77,11 +77,12 @@ class GAM(Estimator):
     n_knots
         The most flexibility that a spline may have.
     select
-        Also penalise the slopes and the classes, so that a useless predictor drops out.
+        Also penalise the slopes and the classes, so that a useless predictor drops out. By default
+        only for counts, where a slope that was fitted to noise grows exponentially.
     """
 
     n_knots: int = 10
-    select: bool = False
+    select: bool | None = None
 
     max_rows: ClassVar = 50_000
     takes_counts: ClassVar = True
@@ -98,8 +99,9 @@ class GAM(Estimator):
         starts_group = (np.diff(owner, prepend=-2) != 0) | (is_bend != np.roll(is_bend, 1))
         group = np.cumsum(starts_group) - 1
         columns = np.concatenate([np.ones((1, len(sites))), *blocks.values()])
-        is_tuned = owner >= 0 if self.select else is_bend
         is_count = sites.family.is_count
+        select = is_count if self.select is None else self.select
+        is_tuned = owner >= 0 if select else is_bend
         likelihood = counts_of(sites) if is_count else Binary(sites.y, sites.weight)
         beta, freedom = _fit_by_reml(columns, likelihood, group, is_tuned)
         self.edf_ = pd.Series(

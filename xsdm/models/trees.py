@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
@@ -13,7 +14,8 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
-from xsdm.models.abundance import from_rate
+from xsdm.evaluation.counts import poisson_deviance
+from xsdm.models.abundance import from_rate, mean_rate
 from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import ordered_by_response
 from xsdm.models.fitted import Fitted
@@ -21,6 +23,7 @@ from xsdm.models.lowering.trees import grown_forest, sklearn_forest
 from xsdm.models.sampling import tuning_folds
 from xsdm.models.solvers.forest import Ranked, Trees, grow_trees
 from xsdm.scorers.compose import chain
+from xsdm.scorers.tiles import score_rows
 from xsdm.sites.family import Family
 from xsdm.sites.table import Sites
 
@@ -28,6 +31,10 @@ if TYPE_CHECKING:
     from sklearn.tree import DecisionTreeRegressor
 
 _TREES_PER_BATCH = 25
+# For choosing the size of leaves.
+_TRIAL_TREES = 50
+_MOST_JUDGED = 20_000
+_PRIOR = 0.1
 
 
 def _contributions(gain: Array, names: tuple[Hashable, ...]) -> pd.Series:
@@ -52,7 +59,7 @@ class RandomForest(Estimator):
     max_features
         Predictors tried at each split: a count, a share, "sqrt", "log2", or None for all.
     min_leaf
-        Rows in a leaf. By default 1, or more for counts.
+        Rows in a leaf. By default 1; for counts, the ``min_leaf_`` that predicts best out of bag.
     max_samples
         The most rows that one tree is grown on.
     """
@@ -85,19 +92,25 @@ class RandomForest(Estimator):
         size = min(*map(len, strata), max(self.max_samples // len(strata), 1))
         chances = [_chances(sites.weight[rows]) for rows in strata]
         y, effort = (sites.response, sites.effort) if is_count else (sites.y, None)
-        leaf = int(self.min_leaf or (_leaf_for_counts(sites) if is_count else 1))
 
-        def grow(first: int) -> Trees:
+        def grow(first: int, count: int, leaf: int) -> tuple[Trees, Array]:
+            """Some trees, and the rows that each was grown on."""
             rng = np.random.default_rng([seed, first])
-            count = min(_TREES_PER_BATCH, self.n_trees - first)
             drawn = [
                 rng.choice(rows, (count, size), p=own)
                 for rows, own in zip(strata, chances, strict=True)
             ]
             seeds = rng.integers(2**64, size=count, dtype=np.uint64)
-            return grow_trees(ranked, y, np.hstack(drawn), seeds, n_tried, leaf, effort)
+            samples = np.hstack(drawn)
+            return grow_trees(ranked, y, samples, seeds, n_tried, leaf, effort), samples
 
-        batches = map_threads(grow, range(0, self.n_trees, _TREES_PER_BATCH))
+        def batch(first: int) -> Trees:
+            return grow(first, min(_TREES_PER_BATCH, self.n_trees - first), self.min_leaf_)[0]
+
+        self.min_leaf_ = int(self.min_leaf or 1)
+        if is_count and self.min_leaf is None:
+            self.min_leaf_ = _choose_leaf(partial(grow, 0, _TRIAL_TREES), X, sites, size)
+        batches = map_threads(batch, range(0, self.n_trees, _TREES_PER_BATCH))
         trees = Trees(*map(np.concatenate, zip(*batches, strict=True)))
         gain = np.bincount(trees.input, trees.gain, X.shape[1])
         self.contributions_ = _contributions(gain, self.schema_.names)
@@ -106,8 +119,25 @@ class RandomForest(Estimator):
         return Fitted.linked("clip", ordering, grown_forest(trees))
 
 
-def _leaf_for_counts(sites: Sites) -> int:
-    return 5
+def _choose_leaf(
+    grow: Callable[[int], tuple[Trees, Array]], X: Array, sites: Sites, size: int
+) -> int:
+    """The leaf size with the lowest deviance out of bag. Clumped or sparse counts need more."""
+    judged = np.arange(0, len(sites), len(sites) // _MOST_JUDGED + 1)
+    own = sites[judged]
+    largest = max(size // 12, 2)
+    leaves = np.unique(np.geomspace(min(largest / 4, 1 + size // 500), largest, 6).round().clip(1))
+    losses = []
+    for leaf in leaves:
+        trees, samples = grow(int(leaf))
+        each_tree = replace(grown_forest(trees), outputs=len(samples))
+        rates = score_rows(each_tree, X[judged], len(samples)) * len(samples)
+        is_out = np.column_stack([~np.isin(judged, sample) for sample in samples])
+        # The mean rate counts as a part of one tree, so that no site's prediction is 0.
+        total = (rates * is_out).sum(axis=1) + _PRIOR * mean_rate(sites)
+        expected = own.effort * total / (is_out.sum(axis=1) + _PRIOR)
+        losses.append(poisson_deviance(own.response, expected, own.weight))
+    return int(leaves[np.argmin(losses)])
 
 
 def _chances(weights: Array) -> Array | None:
