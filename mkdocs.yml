@@ -48,6 +48,7 @@ nav:
       - The default job: benchmarks/job.md
       - Accuracy: benchmarks/accuracy.md
       - Study area and target groups: benchmarks/study_area.md
+      - Which folds to trust: benchmarks/folds.md
       - Maps: benchmarks/maps.md
       - Other shapes of input: benchmarks/shapes.md
       - Fitting: benchmarks/fits.md

@@ -20,6 +20,7 @@ SUITES = (
     "startup",
     "accuracy",
     "study_area",
+    "folds",
 )
 ROOT = Path(__file__).parents[1]
 

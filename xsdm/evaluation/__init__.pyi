@@ -7,11 +7,13 @@ from .clustering import MapClusters as MapClusters
 from .clustering import cluster_maps as cluster_maps
 from .clustering import dunn_index as dunn_index
 from .comparison import compare_samples as compare_samples
+from .counts import evaluate_counts as evaluate_counts
 from .folds import BufferedLeaveOneOut as BufferedLeaveOneOut
 from .folds import Checkerboard as Checkerboard
 from .folds import EnvironmentalClusters as EnvironmentalClusters
 from .folds import SpatialBlocks as SpatialBlocks
 from .ground_truth import ground_truth_score as ground_truth_score
+from .knndm import KNNDM as KNNDM
 from .metrics import auc as auc
 from .metrics import deviance as deviance
 from .metrics import deviance_explained as deviance_explained

@@ -1,6 +1,6 @@
 """Many fits, of which some may fail."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import ParamSpec, TypeVar
 
@@ -8,6 +8,7 @@ import dask
 
 from xsdm.common.messages import listing, warn
 from xsdm.common.parallel import active_client, compute, serial
+from xsdm.fitting.community_plan import fit_together
 from xsdm.fitting.model import Model
 from xsdm.fitting.plan import Plan
 from xsdm.fitting.species import SpeciesModels
@@ -34,16 +35,34 @@ def _fit_on_worker(plan: Plan, name: Hashable) -> Model | str:
         return attempt(plan.fit, name)
 
 
-def fit_each(plan: Plan) -> SpeciesModels:
-    """Every species of a plan, side by side on threads or on the active client."""
+def _fit_apart(plan: Plan) -> Sequence[Model | str]:
+    """Side by side, on threads or on the active client."""
     names = plan.pool.chosen
     if active_client() is None:
-        results = map_fits(lambda name: attempt(plan.fit, name), names, "fit species")
-    else:
-        shared = dask.delayed(replace(plan, env=None), traverse=False)
-        results = compute(
-            [dask.delayed(_fit_on_worker)(shared, name) for name in names], "fit species"
-        )
+        return map_fits(lambda name: attempt(plan.fit, name), names, "fit species")
+    shared = dask.delayed(replace(plan, env=None), traverse=False)
+    return compute([dask.delayed(_fit_on_worker)(shared, name) for name in names], "fit species")
+
+
+def _fit_community(plan: Plan) -> Sequence[Model | str]:
+    pool = plan.pool
+    found = {
+        name: attempt(pool.for_species, name, plan.seed_of(name), fewest=1) for name in pool.names
+    }
+    usable = {name: each for name, each in found.items() if not isinstance(each, str)}
+    if len(usable) < 2:
+        return _fit_apart(plan)
+    results: dict[Hashable, Model | str] = {
+        name: each for name, each in found.items() if isinstance(each, str)
+    }
+    results |= fit_together(plan, usable)
+    return [results[name] for name in pool.chosen]
+
+
+def fit_each(plan: Plan) -> SpeciesModels:
+    """Every chosen species of a plan."""
+    names = plan.pool.chosen
+    results = _fit_community(plan) if plan.is_community else _fit_apart(plan)
     models = SpeciesModels({}, {})
     for name, result in zip(names, results, strict=True):
         if isinstance(result, str):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,23 +16,33 @@ from xsdm.arrays import Array
 from xsdm.common.messages import warn
 from xsdm.common.nodata import NodataGuard
 from xsdm.common.schema import Schema
+from xsdm.common.seeds import RandomState, as_seed
 from xsdm.fitting.model_file import Contents, read_contents, write_contents
-from xsdm.fitting.scores import METRIC_LABELS, Rule, Validation, check_rule
+from xsdm.fitting.scores import METRIC_LABELS, Rule, Validation, check_rule, no_threshold
+from xsdm.fitting.stored_refitter import StoredRefitter
 from xsdm.fitting.units import TrainedLayer, trained_layers
 from xsdm.grid.blockwise import score_columns
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
 from xsdm.io.locations import PathLike, StorageOptions
+from xsdm.models.placing import predict_placed
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Spread, chain
+from xsdm.scorers.place import Place
+from xsdm.scorers.refits import with_refits
 from xsdm.sites.area import StudyArea
 from xsdm.sites.table import NONE, Sites
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
+    from xsdm.fitting.ensemble import ModelLike
+    from xsdm.fitting.refitter import Refitter
     from xsdm.prepare.pca import PCA
     from xsdm.report.model_plots import ModelPlots
+
+Later: TypeAlias = Callable[[Rule | None], Validation]
+"""A validation that has been put off."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -45,6 +55,12 @@ class Model:
         The algorithm.
     scorer
         The model itself, in the form that the kernels run.
+    place
+        For a spatial model, what adjusts the scorer's result by where a site lies.
+    refits
+        After ``bootstrap``, a scorer for each resample.
+    refitter
+        What ``bootstrap`` trains again.
     training
         The sites: their predictors (``training.table``), response (``training.y``), and all else
         (``training.details``).
@@ -57,7 +73,7 @@ class Model:
     study_area
         Where the background came from, and so what the scores speak of.
     threshold_rule
-        How ``threshold`` is chosen.
+        How ``threshold`` is chosen; None for counts.
     provenance
         Settings, seed and library versions.
     tables
@@ -79,11 +95,14 @@ class Model:
     counts: dict[str, int]
     notes: list[str]
     study_area: StudyArea
-    threshold_rule: Rule
+    threshold_rule: Rule | None
     provenance: dict[str, Any]
     tables: dict[str, pd.DataFrame]
     grid: Grid | None
-    _validation: Validation | Callable[[Rule], Validation]
+    _validation: Validation | Later
+    place: Place | None = None
+    refits: tuple[Scorer, ...] = ()
+    refitter: Refitter | StoredRefitter | None = None
     left_out: pd.Series = field(default_factory=pd.Series)
     estimators: list[BaseEstimator] = field(default_factory=list)
     pca: PCA | None = None
@@ -109,7 +128,9 @@ class Model:
 
     @property
     def has_threshold(self) -> bool:
-        """Whether ``threshold`` is known without further fits."""
+        """Whether ``threshold`` is known without further fits. Counts have none."""
+        if self.threshold_rule is None:
+            return False
         return self.is_validated or not isinstance(self.threshold_rule, str)
 
     @property
@@ -121,9 +142,11 @@ class Model:
             self.notes += self._validation.notes
             for note in self._validation.notes:
                 warn(note)
-        if self._validation.rule != rule and len(self._validation.held_out):
+        if rule is None or self._validation.rule == rule:
+            return self._validation
+        if len(self._validation.held_out):
             self._validation = self._validation.cut_at(rule, self.training.weight)
-        elif self._validation.rule != rule:
+        else:
             fitted = score_columns(self.scorer, list(self.training.complete.X.T), np.float32)
             self._validation = self._validation.cut_without_zeros(rule, fitted)
         return self._validation
@@ -132,6 +155,8 @@ class Model:
     def threshold(self) -> float:
         """The suitability from which a cell is habitat. Scores, maps and the report all use it."""
         rule = self.threshold_rule
+        if rule is None:
+            raise no_threshold()
         return self.validation.threshold if isinstance(rule, str) else rule
 
     def with_threshold(self, rule: Rule) -> Model:
@@ -148,13 +173,54 @@ class Model:
         Model
             A copy whose threshold, scores, maps and report follow the rule.
         """
+        if self.threshold_rule is None:
+            raise no_threshold()
         return replace(self, threshold_rule=check_rule(rule), notes=list(self.notes))
+
+    def bootstrap(
+        self, n: int = 100, *, model: ModelLike | None = None, random_state: RandomState = None
+    ) -> Model:
+        """Fit the model again to resampled blocks of sites, for ``ds.sdm.interval``.
+
+        Parameters
+        ----------
+        n
+            The number of refits. Each costs as much as one fit without validation.
+        model
+            What ``fit`` was given; only for a loaded model whose file does not hold that.
+        random_state
+            Seeds the resamples; by default as the model was seeded.
+
+        Returns
+        -------
+        Model
+            A copy that predicts as before, and carries its ``refits``. They are saved with it.
+        """
+        from xsdm.fitting.refitter import Refitter
+
+        seed = self.provenance["seed"] if random_state is None else as_seed(random_state)
+        refitter = self.refitter or Refitter.unknown(
+            self.training, self.name, self.provenance, self.tables
+        )
+        return replace(self, refits=refitter.refit(seed, n, model), notes=list(self.notes))
+
+    @cached_property
+    def potential(self) -> Model:
+        """A spatial model's environmental part, with its own scores and threshold.
+
+        It maps scenarios and other regions. For any other model, this is the model itself.
+        """
+        if self.place is None:
+            return self
+        validation = self.validation.without_place(self.training)
+        return replace(self, place=None, _validation=validation, notes=list(self.notes))
 
     @property
     def fold_scores(self) -> pd.DataFrame:
         """The metrics of ``evaluate`` for each fold, at the threshold that a column states.
 
         ``tss_nested`` is the TSS at a threshold chosen without the fold, and so free of optimism.
+        For counts they are the metrics of ``evaluate_counts``.
         """
         return self.validation.fold_scores
 
@@ -163,7 +229,7 @@ class Model:
         """The means of ``fold_scores``."""
         folds = self.fold_scores
         means = folds.mean().rename(self.name)
-        if len(folds) and (folds["threshold"] == self.threshold).all():
+        if "threshold" in folds and (folds["threshold"] == self.threshold).all():
             means["threshold"] = self.threshold  # Not a neighbour, by rounding.
         return means
 
@@ -201,16 +267,17 @@ class Model:
         Parameters
         ----------
         table
-            A column for each predictor, matched by name.
+            A column for each predictor, matched by name; for a spatial model, coordinates too.
         check_units
             False accepts a column that seems to be in other units than in training.
 
         Returns
         -------
         ndarray
-            Suitability from 0 to 1, as float32; NaN where a predictor is missing.
+            Suitability from 0 to 1, or the count per unit of effort, as float32; NaN where a
+            predictor is missing.
         """
-        return self._score(self.scorer, table, check_units)
+        return self._score(table, check_units, spread=False)
 
     def uncertainty(self, table: pd.DataFrame, *, check_units: bool = True) -> Array:
         """Give the standard deviation of each row's suitability; see ``ds.sdm.uncertainty``.
@@ -225,11 +292,17 @@ class Model:
         ndarray
             float32; NaN where a predictor is missing.
         """
-        return self._score(Spread(self.scorer), table, check_units)
+        return self._score(table, check_units, spread=True)
 
-    def _score(self, scorer: Scorer, table: pd.DataFrame, check_units: bool) -> Array:
+    def _score(self, table: pd.DataFrame, check_units: bool, *, spread: bool) -> Array:
         columns = self.schema.columns(table)
-        scores = score_columns(chain(self.nodata_guard, scorer), columns, np.float32)
+        scorer = with_refits(self.scorer, self.refits) if spread else self.scorer
+        if self.place is None:
+            scorer = chain(self.nodata_guard, Spread(scorer) if spread else scorer)
+            scores = score_columns(scorer, columns, np.float32)
+        else:
+            scorer = chain(self.nodata_guard, scorer)
+            scores = predict_placed(scorer, self.place, columns, Places.find(table), spread=spread)
         for name, column in zip(self.schema.names, columns, strict=True):
             if check_units and name in self.trained_layers:
                 self.trained_layers[name].compare_range(column, is_whole=True)
@@ -238,7 +311,9 @@ class Model:
     def save(
         self, path: PathLike, *, overwrite: bool = False, storage_options: StorageOptions = None
     ) -> None:
-        """Write one file of arrays and JSON for ``xsdm.load``. It holds no record's coordinates.
+        """Write one file of arrays and JSON for ``xsdm.load``.
+
+        Only that of a spatial model holds the records' positions.
 
         Parameters
         ----------
@@ -256,6 +331,9 @@ class Model:
         return Contents(
             name=self.name,
             scorer=self.scorer,
+            place=self.place,
+            refits=self.refits,
+            refitter=self.refitter,
             training=self.training,
             counts=self.counts,
             notes=self.notes,
@@ -335,17 +413,22 @@ class Model:
             "Study area": str(self.study_area),
             "Validation": "runs when a score or the threshold is first needed",
         }
+        if self.place is not None:
+            lines["Maps"] = "the occupied range; model.potential maps all suitable habitat"
         if self.is_validated:
             lines["Validation"] = self.validation.description
             for metric in self.training.family.metrics if len(self.fold_scores) else ():
                 values = self.fold_scores[metric]
                 error = f" ± {values.sem():.3f}" if values.count() > 1 else ""
                 lines[METRIC_LABELS[metric]] = f"{values.mean():.3f}{error}"
+        if self.is_validated and self.has_threshold:
             lines["Threshold"] = f"{self.threshold:.3f}, {self.validation.threshold_description}"
         return lines | {f"Note {k}": note for k, note in enumerate(self.notes, 1)}
 
     def __repr__(self) -> str:
-        lines = (f"  {label:<12} {text}" for label, text in self.summary().items())
+        summary = self.summary()
+        width = max(12, *map(len, summary))
+        lines = (f"  {label:<{width}} {text}" for label, text in summary.items())
         return "\n".join([f"<xsdm.Model {self.name}>", *lines])
 
     def _repr_html_(self) -> str:

@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,19 @@ import pandas as pd
 from xsdm.arrays import Array
 from xsdm.common.schema import Schema
 from xsdm.fitting.scores import Validation
+from xsdm.fitting.stored_refitter import StoredRefitter
 from xsdm.grid.grid import Axis, Grid
 from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.staging import staged_file
-from xsdm.scorers import affine, compose, curves, forest, links, nearest, radial  # noqa: F401 - they register their kinds
+from xsdm.scorers import affine, appended, compose, curves, forest, links, nearest, radial  # noqa: F401 - they register their kinds
 from xsdm.scorers.base import Scorer, from_plain
+from xsdm.scorers.place import Place
 from xsdm.sites.area import StudyArea
 from xsdm.sites.family import BINOMIAL, FAMILIES, PRESENCE_BACKGROUND
 from xsdm.sites.table import NONE, Sites, Source
+
+if TYPE_CHECKING:
+    from xsdm.fitting.refitter import Refitter
 
 FORMAT = "xsdm-model"
 VERSION = 2
@@ -36,6 +41,9 @@ class Contents:
 
     name: str
     scorer: Scorer
+    place: Place | None
+    refits: tuple[Scorer, ...]
+    refitter: "Refitter | StoredRefitter | None"
     training: Sites
     counts: dict[str, int]
     notes: list[str]
@@ -101,7 +109,10 @@ def _pack(contents: Contents, arrays: dict[str, Array]) -> dict[str, Any]:
         ],
         "family": sites.family.name,
         "scorer": contents.scorer.to_plain(arrays),
-        "threshold": validation.threshold,
+        "place": contents.place and contents.place.to_plain(arrays),
+        "refits": [refit.to_plain(arrays) for refit in contents.refits],
+        "refitter": contents.refitter and contents.refitter.to_plain(arrays),
+        "threshold": None if sites.family.is_count else validation.threshold,
         "threshold_rule": validation.rule,
         "validation": validation.description,
         "fold_scores": _pack_table(validation.fold_scores, "fold_scores", arrays),
@@ -122,7 +133,7 @@ def write_contents(
 ) -> None:
     arrays: dict[str, Array] = {}
     document = _pack(contents, arrays)
-    if not _kinds(document["scorer"]) <= set(Scorer.kinds):
+    if not _kinds([document["scorer"], document["refits"]]) <= set(Scorer.kinds):
         raise ValueError(
             f"This {contents.name} model predicts through its own code, which a model file never "
             "holds. Fit one of xsdm's algorithms, LightGBM or a scikit-learn forest; or pickle "
@@ -219,12 +230,17 @@ def _unpack(document: dict[str, Any], arrays: dict[str, Array]) -> Contents:
     columns: dict[str, Any] = {name: arrays[f"training/{name}"] for name in stored}
     fold_scores = _unpack_table(document["fold_scores"], arrays)
     grid = document["grid"]
+    refitter = document.get("refitter")
+    refitting = {name: array for name, array in arrays.items() if name.startswith("refitter/")}
+    family = FAMILIES[document["family"]]
+    training = Sites.of(schema, arrays["training/X"], family=family, **columns)
     return Contents(
         name=document["name"],
         scorer=from_plain(document["scorer"], arrays),
-        training=Sites.of(
-            schema, arrays["training/X"], family=FAMILIES[document["family"]], **columns
-        ),
+        place=from_plain(document.get("place"), arrays),
+        refits=from_plain(document.get("refits", []), arrays),
+        refitter=refitter and StoredRefitter(refitter, refitting, training),
+        training=training,
         counts=document["counts"],
         notes=document["notes"],
         study_area=StudyArea(**document["study_area"], centres=arrays.get("study_area/centres")),
@@ -236,7 +252,7 @@ def _unpack(document: dict[str, Any], arrays: dict[str, Array]) -> Contents:
             _unpack_table(document["held_out"], arrays),
             is_pooled=len(fold_scores) == 1,
             rule=document["threshold_rule"],
-            threshold=document["threshold"],
+            threshold=np.nan if document["threshold"] is None else document["threshold"],
             fold_scores=fold_scores,
         ),
     )

@@ -13,10 +13,15 @@ from xsdm.common.messages import CannotFitError, listing, refusal
 from xsdm.common.schema import class_labels
 from xsdm.common.seeds import as_seed, derive
 from xsdm.common.version import __version__
-from xsdm.fitting.arguments import ManySpecies, OneSpecies
-from xsdm.fitting.ensemble import as_recipe
-from xsdm.fitting.model import Model
-from xsdm.fitting.scores import Rule, Validation, check_rule
+from xsdm.evaluation.knndm import KNNDM, domain_places
+from xsdm.fitting.arguments import LearningOptions, ManySpecies, OneSpecies
+from xsdm.fitting.bias import BiasCorrected
+from xsdm.fitting.ensemble import Ensemble, as_recipe
+from xsdm.fitting.integrated import Integrated
+from xsdm.fitting.model import Later, Model
+from xsdm.fitting.refitter import Refitter
+from xsdm.fitting.scores import Rule, Validation, check_rule, no_threshold
+from xsdm.fitting.spatial import Spatial
 from xsdm.fitting.splits import CV, make_folds
 from xsdm.fitting.training import Options, Recipe, distinct_notes, map_fits, train
 from xsdm.fitting.validation import HeldOut, hold_out, score_folds, validate_later
@@ -26,7 +31,8 @@ from xsdm.io.taxa import species_names
 from xsdm.models.fitted import Fitted
 from xsdm.prepare.pca import pca
 from xsdm.sites.assembly import Request, assemble_rasters, assemble_tables
-from xsdm.sites.pool import Pool
+from xsdm.sites.family import BINOMIAL
+from xsdm.sites.pool import Assembled, Pool
 from xsdm.sites.table import Sites
 
 
@@ -38,9 +44,13 @@ class Plan:
     recipe: Recipe
     options: Options
     cv: CV | None
-    threshold: Rule
+    threshold: Rule | None
+    """None for counts."""
     seed: int
     is_many: bool
+    is_spatial: bool
+    is_community: bool
+    """Whether its species are fitted together."""
     about: dict[str, object]
     """What every model's provenance starts from."""
     env: xr.Dataset | None = None
@@ -48,7 +58,8 @@ class Plan:
     @classmethod
     def of(cls, call: OneSpecies | ManySpecies, env: xr.Dataset | None = None) -> "Plan":
         call.check()
-        recipe = as_recipe(call.model)
+        threshold = _rule(call)
+        recipe = _environmental_recipe(call)
         seed = as_seed(call.random_state)
         many = call if isinstance(call, ManySpecies) else None
         request = Request(
@@ -59,12 +70,20 @@ class Plan:
             recipe.categorical,
             recipe.keeps_incomplete_rows,
             recipe.needs_background,
+            needs_places=call.spatial,
+            counts_records=isinstance(recipe, Integrated) and recipe.counts_records,
         )
         pool = assemble_tables(request) if env is None else assemble_rasters(env, request)
+        recipe._check_family(pool.sites.family)
         about: dict[str, object] = {"versions": _versions(), "balance": bool(call.balance)}
         if rule := getattr(request.records, "attrs", {}).get("thinning"):
             about["thinned_before"] = str(rule)
-        about |= {key: str(value) for key in ("weights", "groups") if (value := getattr(call, key))}
+        roles = "weights", "groups", "effort"
+        about |= {key: str(value) for key in roles if (value := getattr(call, key))}
+        if pool.sites.family == BINOMIAL and recipe.gives_probabilities and call.has_response:
+            about["probabilities"] = True
+        if call.bias_names:
+            about["bias"] = list(map(str, call.bias_names))
         if isinstance(call, OneSpecies):
             presences = pool.usable_records("")
             about |= _species_of(call, presences.record[presences.y].tolist())
@@ -76,18 +95,33 @@ class Plan:
             if call.pca is True:  # It uses no response, so it is fitted once for all folds.
                 numeric = [name for name in schema.names if name not in schema.categorical]
                 options = replace(options, pca=pca(env, mask=call.mask_layer, predictors=numeric))
-        threshold = check_rule(call.threshold)
-        return cls(pool, recipe, options, call.cv, threshold, seed, many is not None, about, env)
+        is_default = isinstance(recipe, Ensemble) and not recipe.members and recipe.method == "mean"
+        return cls(
+            pool,
+            Spatial(recipe) if call.spatial else recipe,
+            options,
+            call.cv if env is None else _with_domain(call, env, pool, seed),
+            threshold,
+            seed,
+            is_many=many is not None,
+            is_spatial=call.spatial,
+            is_community=many is not None and is_default and pool.sites.family == BINOMIAL,
+            about=about,
+            env=env,
+        )
+
+    def seed_of(self, name: Hashable) -> int:
+        return derive(self.seed, "species", name) if self.is_many else self.seed
 
     def fit(self, name: Hashable) -> Model:
         """Train and validate one species, without warning: the notes stay on the model."""
-        seed = derive(self.seed, "species", name) if self.is_many else self.seed
+        seed = self.seed_of(name)
         assembled = self.pool.for_species(name, seed)
         sites = assembled.sites
         recipe = self.recipe
         fit_whole = partial(self._train, sites, seed)
-        validation: Validation | Callable[[Rule], Validation]
-        if self.cv is None or sites.y.all():
+        validation: Validation | Later
+        if self.cv is None or not sites.has_contrast:
             fitted = fit_whole()
             validation = partial(validate_later, recipe, sites, self.options, seed)
         else:
@@ -102,6 +136,15 @@ class Plan:
             fitted = cast(Fitted, results[0])
             held_out = cast(list[HeldOut], results[1:])
             validation = score_folds(sites, folds, held_out, self.threshold)
+        return self.model_of(name, assembled, fitted, validation)
+
+    def model_of(
+        self, name: Hashable, assembled: Assembled, fitted: Fitted, validation: Validation | Later
+    ) -> Model:
+        recipe = self.recipe
+        sites = assembled.sites
+        environmental = recipe.recipe if isinstance(recipe, Spatial) else recipe
+        seed = self.seed_of(name)
         checked = validation.notes if isinstance(validation, Validation) else []
         tables = dict(fitted.tables)
         if fitted.pca is not None:
@@ -113,6 +156,8 @@ class Plan:
         return Model(
             name=recipe.name,
             scorer=fitted.scorer,
+            place=fitted.place,
+            refitter=Refitter(environmental, sites, self.options),
             training=sites.scored,
             counts=assembled.counts,
             notes=distinct_notes([assembled.notes, fitted.notes, checked]),
@@ -139,6 +184,33 @@ class Plan:
         return fitted
 
 
+def _environmental_recipe(call: OneSpecies | ManySpecies) -> Recipe:
+    recipe = as_recipe(call.model)
+    if call.survey is not None:
+        return Integrated(recipe, call.bias_names)
+    return BiasCorrected(recipe) if call.bias_names else recipe
+
+
+def _with_domain(
+    call: OneSpecies | ManySpecies, env: xr.Dataset, pool: Pool, seed: int
+) -> CV | None:
+    """Absences do not sample the study area, as background does, so kNNDM must be told of it."""
+    cv = call.cv
+    if not (isinstance(cv, KNNDM) and cv.domain is None and pool.sites.family.is_calibrated):
+        return cv
+    mask = call.mask_layer
+    area = env[list(pool.sites.schema.names)] if mask is None else mask > 0
+    return replace(cv, domain=domain_places(area, derive(seed, "domain")))
+
+
+def _rule(call: OneSpecies | ManySpecies) -> Rule | None:
+    if not call.is_count:
+        return check_rule(call.threshold)
+    if call.threshold != LearningOptions.threshold:
+        raise no_threshold()
+    return None
+
+
 def _species_of(call: OneSpecies, rows: list[int]) -> dict[str, str]:
     """The name that the presences share, if they have any."""
     records: Points = call.presences
@@ -146,6 +218,10 @@ def _species_of(call: OneSpecies, rows: list[int]) -> dict[str, str]:
         return {}
     roles = [call.response, call.weights, call.groups]
     names = species_names(records.iloc[rows].drop(columns=[c for c in records if c in roles]))
+    if isinstance(call.survey, pd.DataFrame):
+        surveyed = species_names(call.survey.drop(columns=[c for c in call.survey if c in roles]))
+        if surveyed.nunique() > 1:  # A table of many, whose rows would all pass for this one.
+            names = surveyed
     found = list(names.value_counts().index)
     if len(found) > 1 and not call.one_species:
         raise refusal(

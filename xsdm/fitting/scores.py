@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from xsdm.arrays import Array
+from xsdm.common.messages import refusal
+from xsdm.evaluation.counts import evaluate_counts
 from xsdm.evaluation.metrics import evaluate
 from xsdm.evaluation.thresholds import Confusion, check_threshold, find_threshold, paired
+from xsdm.sites.table import Sites
 
 Rule: TypeAlias = str | float
 """A rule of ``find_threshold``, or the threshold itself."""
@@ -20,7 +23,20 @@ METRIC_LABELS = {
     "cbi": "CBI",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
+    "deviance_explained": "Deviance explained",
+    "spearman": "Rank correlation",
+    "mae": "Mean absolute error",
 }
+_FEWEST_OCCUPIED = 10
+"""In a fold of counts. With fewer, its own mean is too rough a yardstick for the deviance."""
+
+
+def no_threshold() -> Exception:
+    return refusal(
+        "A model of counts has no threshold.",
+        python="Compare its map with the abundance that matters to you, or fit `count > 0`.",
+        command_line="Leave out --threshold.",
+    )
 
 
 def check_rule(rule: Rule) -> Rule:
@@ -59,6 +75,8 @@ class Validation:
     @property
     def threshold_description(self) -> str:
         """How the threshold was chosen, and whether the scores were cut at it."""
+        if self.rule is None:
+            return "none"
         if not isinstance(self.rule, str):
             return "as given"
         if not len(self.held_out):
@@ -68,6 +86,35 @@ class Validation:
         if (self.fold_scores["threshold"] != self.threshold).any():  # As format 1 stored them.
             text += "; each fold's scores are cut at the threshold of the other folds"
         return text
+
+    def scored(self, sites: Sites, rule: Rule | None) -> "Validation":
+        """With the scores of these training sites' family."""
+        if sites.family.is_count or rule is None:
+            return self._scored_as_counts(sites.weight)
+        return self.cut_at(rule, sites.weight)
+
+    def _scored_as_counts(self, weights: Array) -> "Validation":
+        folds = [rows for _, rows in self.held_out.groupby("fold")]
+        if self.is_pooled or any((rows["observed"] > 0).sum() < _FEWEST_OCCUPIED for rows in folds):
+            folds = [self.held_out]
+        scores = [
+            evaluate_counts(
+                rows["observed"],
+                rows["predicted"],
+                effort=rows["effort"],
+                sample_weight=weights[rows["row"]],
+            )
+            for rows in folds
+        ]
+        return replace(self, fold_scores=pd.DataFrame(scores).rename_axis("fold"))
+
+    def without_place(self, sites: Sites) -> "Validation":
+        """That of a spatial model's environmental part."""
+        held_out = self.held_out
+        if "potential" not in held_out:
+            return self
+        held_out = held_out.assign(predicted=held_out["potential"]).drop(columns="potential")
+        return replace(self, held_out=held_out).scored(sites, self.rule)
 
     def cut_at(self, rule: Rule, weights: Array) -> "Validation":
         """With another threshold. ``weights`` are those of the training sites."""

@@ -1,7 +1,7 @@
 """From the argument ``cv`` to the rows of each fold."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -12,8 +12,9 @@ from xsdm.arrays import Array
 from xsdm.common.messages import check_choice
 from xsdm.common.seeds import derive
 from xsdm.evaluation.folds import BufferedLeaveOneOut, SpatialBlocks, Split, Splitter, balance
+from xsdm.evaluation.knndm import KNNDM
 from xsdm.sites.pool import borrowed
-from xsdm.sites.table import NONE, Sites, Source
+from xsdm.sites.table import NONE, Sites
 
 _FOLDS = 5
 
@@ -37,19 +38,39 @@ class Folds:
 
 
 def make_folds(cv: CV, sites: Sites, seed: int) -> Folds:
-    """The records of other groups are never held out, and never train the fold that they lie in."""
+    """Sites that are not scored, such as records beside a survey, never train their own fold."""
     seed = derive(seed, "folds")
-    is_scored = sites.source != Source.OTHER_GROUP
-    folds = _make_folds(cv, sites.scored, seed)
+    if sites.family.is_count:
+        sites = sites.assign(response=_is_abundant(sites))
+    is_scored = sites.is_tested
     if is_scored.all():
-        return folds
+        return _make_folds(cv, sites, seed)
     scored = np.flatnonzero(is_scored)
-    stand_in = borrowed(sites, np.arange(len(sites)), is_scored, seed)
+    folds = _make_folds(cv, sites[scored], seed)
+    stand_in = _stand_ins(sites, is_scored, seed)
     splits = [
         (np.flatnonzero(np.isin(stand_in, scored[learn])), scored[test])
         for learn, test in folds.splits
     ]
     return Folds(splits, folds.description, folds.notes, folds.is_pooled)
+
+
+def _is_abundant(sites: Sites) -> Array:
+    """What folds of counts are balanced on: presence, or with few zeros the higher half."""
+    if sites.y.mean() <= 0.5:
+        return sites.y
+    ranks = np.argsort(np.argsort(sites.response / sites.effort, kind="stable"))
+    return np.asarray(ranks >= len(sites) // 2)
+
+
+def _stand_ins(sites: Sites, is_scored: Array, seed: int) -> Array:
+    """For each site, the scored one whose folds it shares: of its group, or else the nearest."""
+    stand_in = borrowed(sites, np.arange(len(sites)), is_scored, seed)
+    scored = np.flatnonzero(is_scored & (sites.group != NONE))
+    groups, first = np.unique(sites.group[scored], return_index=True)
+    has_fellow = ~is_scored & np.isin(sites.group, groups)
+    stand_in[has_fellow] = scored[first][np.searchsorted(groups, sites.group[has_fellow])]
+    return stand_in
 
 
 def _make_folds(cv: CV, sites: Sites, seed: int) -> Folds:
@@ -82,6 +103,8 @@ def _split_by(cv: Splits, sites: Sites, has_groups: bool, seed: int) -> list[Spl
             f"{type(cv).__name__} would split the groups. Leave out groups=, or pass as cv a "
             "number of folds or a splitter such as GroupKFold."
         )
+    if isinstance(cv, KNNDM) and cv.zeros is None:
+        cv = replace(cv, zeros="absences" if sites.family.is_calibrated else "background")
     if isinstance(cv, Splitter):
         return list(cv.split(sites.X[:, sites.numeric], sites.y, sites.places))
     if isinstance(cv, PredefinedSplit):
@@ -95,6 +118,9 @@ def _split_by(cv: Splits, sites: Sites, has_groups: bool, seed: int) -> list[Spl
 
 def _predefined(labels: Array, sites: Sites, seed: int) -> Array:
     """Labels are by the rows as given, whichever of those were left out or reordered since."""
+    if sites.family.is_calibrated and (sites.record >= sum(sites.given[:-1])).all():
+        return _of_survey(labels, sites)
+    is_known = (sites.record != NONE) & (sites.record < len(labels))
     if len(labels) not in (sites.given[0], sum(sites.given)):
         if len(labels) == len(sites):
             return labels
@@ -102,8 +128,18 @@ def _predefined(labels: Array, sites: Sites, seed: int) -> Array:
             f"PredefinedSplit has {len(labels):,} labels. Give one for each of the "
             f"{sites.given[0]:,} records, and then for each row of any background or absences."
         )
-    is_known = (sites.record != NONE) & (sites.record < len(labels))
     return borrowed(sites, labels[np.where(is_known, sites.record, 0)], is_known, seed)
+
+
+def _of_survey(labels: Array, sites: Sites) -> Array:
+    """For the sites of a survey that is the last table given."""
+    size = sites.given[-1]
+    if len(labels) != size:
+        raise ValueError(
+            f"PredefinedSplit has {len(labels):,} labels. Give one for each of the survey's "
+            f"{size:,} rows."
+        )
+    return np.asarray(labels[sites.record - sum(sites.given[:-1])])
 
 
 def _by_label(labels: Array) -> list[Split]:

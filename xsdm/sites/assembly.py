@@ -29,10 +29,11 @@ from xsdm.sites.area import (
     area_of_mask,
 )
 from xsdm.sites.background import BACKGROUND_SIZE, DRAWN, background_kind
-from xsdm.sites.given import as_table, describe, read_marks, role_columns, species_codes
+from xsdm.sites.bias import bias_columns, bias_matrix, layer_names
+from xsdm.sites.given import Given, as_table, describe, role_columns
 from xsdm.sites.options import SiteOptions, SpeciesOptions
-from xsdm.sites.pool import Pool
-from xsdm.sites.predictors import shared_columns
+from xsdm.sites.pool import NO_RESPONSE, Pool
+from xsdm.sites.predictors import refuse_other_species, shared_columns
 from xsdm.sites.response import Mark
 from xsdm.sites.table import NONE, Sites, Source
 
@@ -52,12 +53,15 @@ class Request:
     """Names or positions of predictors that the model itself declares categorical."""
     keeps_incomplete_rows: bool = False
     needs_background: bool = True
+    needs_places: bool = False
+    counts_records: bool = False
+    """Whether the model learns from how many records a cell has, so that none are thinned."""
 
     @property
     def points(self) -> list[Points]:
-        """The records, and then any background or absences that were given."""
-        zeros = self.options.zeros
-        return [self.records] if zeros is None else [self.records, zeros]
+        """The records, and then any background or absences, and any survey, that were given."""
+        tables = self.records, self.options.zeros, self.options.survey
+        return [points for points in tables if points is not None]
 
 
 def assemble_tables(request: Request) -> Pool:
@@ -69,6 +73,8 @@ def assemble_tables(request: Request) -> Pool:
     names = list(as_names(options.predictors))
     if options.predictors is None:
         names = shared_columns(tables, roles, declared)
+        if options.is_wide:
+            refuse_other_species(tables[-1], names, declared, is_count=options.is_count)
     if not names:
         raise ValueError("The tables share no predictor column. For rasters, use env.sdm.fit.")
     spelt = [match_names(names, table.columns, "a training table") for table in tables]
@@ -84,27 +90,36 @@ def assemble_tables(request: Request) -> Pool:
 
     joined = pd.concat(values, ignore_index=True)
     schema = _schema(joined, declared)
-    pool = replace(pool, sites=_with_values(pool.sites, schema, joined))
+    bias = bias_matrix(bias_columns(tables, options), options)
+    pool = replace(pool, sites=_with_values(pool.sites, schema, joined, bias))
     pool = replace(pool, is_chosen=options.predictors is not None)
     pool = pool.leaving_out(_incomplete(pool.sites, request))
+    if request.needs_places:
+        if places is None:
+            raise ValueError(
+                "A spatial model learns from where the sites lie, so every table needs "
+                "coordinates. Add lon/lat or x/y columns, or leave out spatial=True."
+            )
+        pool = pool.leaving_out({"without coordinates": ~np.isfinite(places.x + places.y)})
     if (mask := options.mask_layer) is not None:
         stack = Stack.of(mask)
         cells = np.concatenate([locate(stack.grid, table) for table in tables], axis=1)
         (inside,) = values_at(stack, *cells).values()
         pool = pool.leaving_out({"outside the mask": ~is_true(inside)})
-    return replace(pool, areas=dict.fromkeys(pool.chosen, _stated_area(options, AS_GIVEN)))
+    return replace(pool, areas=dict.fromkeys(pool.names, _stated_area(options, AS_GIVEN)))
 
 
 def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
     """Sample the records and draw every species' background, in one pass over the rasters."""
     options = request.options
-    stack = Stack.of(env, as_names(options.predictors) or None).flat("Fitting")
+    stack = Stack.of(env, layer_names(env, options)).flat("Fitting")
     grid = stack.grid
     rows, columns = np.concatenate([locate(grid, points) for points in request.points], axis=1)
     places = reduce(Places.joined, [Places.of(points).on(grid) for points in request.points])
     pool = _describe(request, places, list(env.data_vars), has_grid=True)
     cells = np.where(rows < 0, NONE, rows * grid.x.size + columns)
-    pool = replace(pool, sites=pool.sites.assign(cell=cells), thin=options.thin)
+    pool = replace(pool, sites=pool.sites.assign(cell=cells))
+    pool = replace(pool, thin=options.thin and not request.counts_records)
     pool = pool.leaving_out({"off the grid or without coordinates": rows < 0})
     if (rows[: len(request.records)] < 0).mean() > 0.5:
         pool = replace(
@@ -112,7 +127,7 @@ def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
         )
 
     unmasked = WHOLE_GRID if pool.kind in DRAWN else AS_GIVEN
-    areas = dict.fromkeys(pool.chosen, _stated_area(options, unmasked))
+    areas = dict.fromkeys(pool.names, _stated_area(options, unmasked))
     if pool.kind in DRAWN and options.mask is None:
         for name in pool.chosen:
             own = pool.usable_records(name)
@@ -125,15 +140,18 @@ def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
 
     tables = [pd.DataFrame(values), *(pd.DataFrame(cells.values) for cells in draws.values())]
     marked = [name for name in categorical_names(env) if name in stack.names]
+    biases = [bias_matrix(table, options, marked) for table in tables]
+    tables = [table.drop(columns=list(options.bias_names)) for table in tables]
     texts = pd.concat(tables, ignore_index=True) if _holds_text(tables[0]) else tables[0]
     schema = _schema(texts, [*marked, *as_names(options.categorical), *request.classes])
-    pool = replace(pool, sites=_with_values(pool.sites, schema, tables[0]), areas=areas, grid=grid)
+    sites = _with_values(pool.sites, schema, tables[0], biases[0])
+    pool = replace(pool, sites=sites, areas=areas, grid=grid)
     pool = pool.leaving_out(_incomplete(pool.sites, request))
     if inside is not None:
         pool = pool.leaving_out({"outside the mask": ~is_true(inside)})
     drawn = {
-        key: _drawn_sites(pool.sites, cells, table, stack)
-        for (key, cells), table in zip(draws.items(), tables[1:], strict=True)
+        key: replace(_drawn_sites(pool.sites, cells, table, stack), bias=bias)
+        for (key, cells), table, bias in zip(draws.items(), tables[1:], biases[1:], strict=True)
     }
     if drawn:
         keys = {name: name if area.buffer else None for name, area in areas.items()}
@@ -164,16 +182,19 @@ def _schema(values: pd.DataFrame, classes: Sequence[Hashable]) -> Schema:
     return Schema.of(values, named)
 
 
-def _with_values(sites: Sites, schema: Schema, values: pd.DataFrame) -> Sites:
+def _with_values(sites: Sites, schema: Schema, values: pd.DataFrame, bias: Array) -> Sites:
     X = schema.matrix(values)
     X[~is_valid(X)] = np.nan
-    return sites.with_predictors(schema, X)
+    return replace(sites.with_predictors(schema, X), bias=bias)
 
 
 def _incomplete(sites: Sites, request: Request) -> dict[str, Array]:
     missing = np.isnan(sites.X)
     is_lost = missing.all(axis=1) if request.keeps_incomplete_rows else missing.any(axis=1)
-    return {"with missing predictors": np.asarray(is_lost)}
+    lacks_bias = np.isnan(sites.bias).any(axis=1)
+    if request.options.survey is not None:  # Bias is in the records, and not in the survey.
+        lacks_bias &= sites.source != Source.SURVEY
+    return {"with missing predictors": np.asarray(is_lost | lacks_bias)}
 
 
 def _describe(
@@ -183,45 +204,56 @@ def _describe(
     options = request.options
     many = request.many
     tables = [as_table(points) for points in request.points]
-    records = tables[0]
-    marks = read_marks(records, options, [*predictors, *role_columns(options, many)])
-    sites = describe(tables, marks, options, places)
-    added = len(sites) - len(records)
-
-    codes = np.zeros(len(records), int)
-    target_groups = np.zeros(len(records), int)
-    names = pd.Index([""])
-    chosen = list(names)
+    given = describe(tables, options, many, places, predictors)
+    sites = given.sites
+    target_groups = np.full(len(sites), NONE)
+    target_groups[: len(tables[0])] = 0
+    chosen = list(given.names)
     if many is not None:
-        codes, names = species_codes(records, many.by)
-        chosen = list(names if many.species is None else as_names(many.species))
+        if many.species is not None:
+            chosen = list(as_names(many.species))
         for name in chosen:
-            check_choice("species", name, names)
-        if nameless := int((codes < 0).sum()):
-            warn(
-                f"{nameless:,} records name no species in {many.by!r}; they can serve only as "
-                "background."
-            )
+            check_choice("species", name, given.names)
+        _warn_of_nameless(given, many)
         if many.group is not None:
-            check_choice("column", many.group, records.columns)
-            target_groups = pd.factorize(records[many.group])[0]
-    sites = sites.assign(species=np.append(codes, np.full(added, NONE)))
+            check_choice("column", many.group, tables[0].columns)
+            target_groups[: len(tables[0])] = pd.factorize(tables[0][many.group])[0]
     kind = background_kind(
         options.background,
-        sites,
+        sites[: given.survey_start],
         has_grid=has_grid,
         is_many=many is not None,
-        is_needed=request.needs_background,
+        is_needed=request.needs_background or options.survey is not None,
     )
-    pool = Pool(sites, names, tuple(chosen), np.append(target_groups, np.full(added, NONE)), kind)
-    marks = np.append(marks, np.full(added, Mark.PRESENT))
+    pool = Pool(
+        sites,
+        given.names,
+        tuple(chosen),
+        target_groups,
+        kind,
+        given.survey_start,
+        given.responses,
+        given.unreadable,
+    )
     return pool.leaving_out(
         {
-            "marked absent": marks == Mark.MARKED_ABSENT,
-            "without a response": marks == Mark.EMPTY,
+            "marked absent": given.marks == Mark.MARKED_ABSENT,
+            NO_RESPONSE: given.marks == Mark.EMPTY,
             "with a weight of 0": sites.weight == 0,
         }
     )
+
+
+def _warn_of_nameless(given: Given, many: SpeciesOptions) -> None:
+    if many.by is None:
+        return
+    is_nameless = given.sites.species == NONE
+    if nameless := int(is_nameless[: given.sites.given[0]].sum()):
+        is_survey = given.sites.source[0] == Source.SURVEY
+        fate = "they are left out" if is_survey else "they can serve only as background"
+        warn(f"{nameless:,} records name no species in {many.by!r}; {fate}.")
+    if given.responses is None and (nameless := int(is_nameless[given.survey_start :].sum())):
+        warn(f"{nameless:,} rows of the survey name no species in {many.by!r}; they are left out.")
 
 
 def _read(

@@ -4,7 +4,7 @@ import numpy as np
 
 from xsdm.common.messages import check_choice, refusal
 from xsdm.grid.points import Points
-from xsdm.sites.table import Sites
+from xsdm.sites.table import Sites, Source
 
 BACKGROUND_SIZE = 10_000
 # docs/benchmarks/study_area.md has the measurements behind these.
@@ -46,7 +46,7 @@ def background_kind(
                 f"The background {asked!r} is drawn from rasters. Use env.sdm.fit, or pass a table."
             )
         return asked
-    if sites.family.is_calibrated:
+    if (sites.source == Source.SURVEY).any():
         return "survey"
     if not sites.y.all():
         return "given"

@@ -25,6 +25,7 @@ from xsdm.sites.predictors import check_values
 from xsdm.sites.table import NONE, Sites, Source
 
 _SHARED_CELL = "sharing a cell"
+NO_RESPONSE = "without a response"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class Pool:
     target_groups: Array
     kind: str
     """Of background, from ``background_kind``."""
+    survey_start: int
+    responses: Array | None
+    unreadable: Mapping[Hashable, str]
+    """These three are as in ``Given``."""
     faults: Mapping[str, Array] = field(default_factory=dict)
     """The rows that each reason leaves out. None is under two."""
     areas: Mapping[Hashable, StudyArea] = field(default_factory=dict)
@@ -84,16 +89,42 @@ class Pool:
         return np.asarray(self.sites.species == self.names.get_loc(name))
 
     def usable_records(self, name: Hashable) -> Sites:
-        return self.sites[self._rows_of(name) & self._usable]
+        """The species' rows of the first table."""
+        return self.sites[self._rows_of(name) & self._usable & self._is_record]
 
-    def for_species(self, name: Hashable, seed: int) -> Assembled:
-        """The presences, then the zeros, then any records of other groups."""
+    @cached_property
+    def _is_record(self) -> Array:
+        return np.asarray(self.sites.record < self.sites.given[0])
+
+    def _as_seen_by(self, name: Hashable, responses: Array) -> "Pool":
+        """With one column of a wide survey as the response of its rows, which come last."""
+        code = self.names.get_loc(name)
+        rows = slice(len(self.sites) - len(responses), None)
+        response = self.sites.response.copy()
+        response[rows] = responses[:, code]
+        species = self.sites.species.copy()
+        species[rows] = code
+        is_empty = np.isnan(response)
+        sites = self.sites.assign(response=np.where(is_empty, 1, response), species=species)
+        return replace(self, sites=sites, responses=None).leaving_out({NO_RESPONSE: is_empty})
+
+    def for_species(self, name: Hashable, seed: int, *, fewest: int = 2) -> Assembled:
+        """The presences, then the zeros, then any records of other groups.
+
+        A species with fewer than ``fewest`` presences is refused.
+        """
+        if name in self.unreadable:
+            raise ValueError(self.unreadable[name])
+        if self.responses is not None:
+            return self._as_seen_by(name, self.responses).for_species(name, seed, fewest=fewest)
         own = self._rows_of(name)
-        given = own | (self.sites.record >= self.sites.given[0])
+        given = own | (~self._is_record & (self.sites.record < self.survey_start))
         faults = {reason: is_faulty & given for reason, is_faulty in self.faults.items()}
         kept = given & self._usable
-        if self.thin and not self.sites.family.is_calibrated:
-            cells = np.where(kept & self.sites.y, self.sites.cell, NONE)
+        own = own & self._is_record
+        is_thinned = self.sites.source == Source.RECORD
+        if self.thin and is_thinned.any():
+            cells = np.where(kept & is_thinned, self.sites.cell, NONE)
             faults[_SHARED_CELL] = pd.Index(cells).duplicated() & (cells != NONE)
             kept &= ~faults[_SHARED_CELL]
         rows = np.flatnonzero(kept)
@@ -102,15 +133,10 @@ class Pool:
         sites = Sites.joined([self.sites[rows], *added])
 
         scored = sites.scored
-        counts = {"presences": int(scored.y.sum()), sites.family.zeros: int((~scored.y).sum())}
+        counts = {role: int(rows.sum()) for role, rows in self._roles(scored).items()}
         lost, notes = self._account(faults)
         counts |= lost
-        if counts["presences"] < 2 or (kind != "none" and scored.y.all()):
-            hint = _MASK_HINT if "presences outside the mask" in counts else ""
-            raise CannotFitError(
-                f"A model needs two presences and some {sites.family.zeros}, but has {counts}."
-                + hint
-            )
+        _check_enough(counts, fewest, needs_zeros=kind != "none" and not sites.family.is_count)
         check_values(scored, is_chosen=self.is_chosen)
         left_out = pd.Series(
             {
@@ -121,17 +147,29 @@ class Pool:
             dtype=object,
             name="reason",
         )
-        sites = _with_groups(sites, seed)
+        sites = with_groups(sites, seed)
         return Assembled(sites, area, ORIGINS[kind], counts, left_out.sort_index(), notes)
+
+    def _roles(self, sites: Sites) -> dict[str, Array]:
+        """The rows of each kind, by the words that count them."""
+        if self.survey_start == len(self.sites):
+            return {"presences": sites.y, sites.family.zeros: ~sites.y}
+        is_survey = sites.source == Source.SURVEY
+        return {
+            "presences": ~is_survey & sites.y,
+            "background": ~is_survey & ~sites.y,
+            "survey presences": is_survey & sites.y,
+            "survey absences": is_survey & ~sites.y,
+        }
 
     def _account(self, faults: Mapping[str, Array]) -> tuple[dict[str, int], list[str]]:
         counts = {}
         notes = list(self.notes)
         for reason, is_faulty in faults.items():
-            ones = "rows" if reason == "without a response" else "presences"
-            for role, is_role in (ones, self.sites.y), (self.sites.family.zeros, ~self.sites.y):
+            roles = {"rows": is_faulty} if reason == NO_RESPONSE else self._roles(self.sites)
+            for role, is_role in roles.items():
                 lost = int((is_faulty & is_role).sum())
-                if reason == _SHARED_CELL and role == ones:
+                if reason == _SHARED_CELL and role == "presences":
                     counts[f"{role} {reason}"] = lost
                 elif lost:
                     counts[f"{role} {reason}"] = lost
@@ -171,6 +209,7 @@ class Pool:
 
     def _within(self, area: StudyArea) -> Array:
         usable = self._usable & is_valid(self.sites.X).all(axis=1)
+        usable[self.survey_start :] = False
         if area.buffer is not None and self.grid is not None:
             rows, columns = np.divmod(self.sites.cell[usable], self.grid.x.size)
             usable[usable] = area.buffer.holds(self.grid, rows, columns)
@@ -199,7 +238,23 @@ _MASK_HINT = (
 )
 
 
-def _with_groups(sites: Sites, seed: int) -> Sites:
+def _check_enough(counts: dict[str, int], fewest: int, *, needs_zeros: bool) -> None:
+    zeros = list(counts)[1]
+    if counts["presences"] < fewest or (needs_zeros and not counts[zeros]):
+        hint = _MASK_HINT if "presences outside the mask" in counts else ""
+        if zeros == "absences" and counts[zeros] and not counts["presences"]:
+            hint = " The species was not seen at any usable site."
+        wanted = "a presence" if fewest == 1 else "two presences"
+        wanted += f" and some {zeros}" if needs_zeros else ""
+        raise CannotFitError(f"A model needs {wanted}, but has {counts}.{hint}")
+    if min(counts.get("survey presences", 2), counts.get("survey absences", 2)) < 2:
+        raise CannotFitError(
+            "To correct and score a model, the survey needs two presences and two absences, but "
+            f"there are {counts}. Fit the records alone."
+        )
+
+
+def with_groups(sites: Sites, seed: int) -> Sites:
     is_known = sites.group != NONE
     if is_known.all() or not is_known.any():
         return sites

@@ -11,6 +11,7 @@ from xsdm.common.nodata import refuse_codes
 from xsdm.grid.coordinate_names import coordinate_columns
 from xsdm.grid.points import plain_name
 from xsdm.io.columns import COUNTS
+from xsdm.sites.response import could_be_response
 from xsdm.sites.table import Sites
 
 _IDENTIFIERS = {
@@ -38,6 +39,31 @@ def shared_columns(
         if name not in classes:
             _refuse_bookkeeping(name, [table[name] for table in tables])
     return names
+
+
+def refuse_other_species(
+    table: pd.DataFrame, names: Sequence[Hashable], classes: Collection[Hashable], *, is_count: bool
+) -> None:
+    """In a table with a column per species, one that was not listed must not become a predictor."""
+    suspects = [
+        name
+        for name in names
+        if name not in classes
+        and (could_be_response(table[name]) or _could_be_species(table[name], is_count))
+    ]
+    if suspects:
+        raise ValueError(
+            f"Column {listing(suspects, 5)} could be of a species, and not a predictor. List it in "
+            "response=, or name the predictors with predictors=[...]."
+        )
+
+
+def _could_be_species(column: pd.Series, is_count: bool) -> bool:
+    if not pd.api.types.is_numeric_dtype(column):
+        return False
+    values = column.dropna().to_numpy(float)
+    is_whole = ((values >= 0) & (values == np.round(values))).all()
+    return bool(is_whole and (values == 0).any()) if is_count else not values.any()
 
 
 def _refuse_bookkeeping(name: Hashable, columns: Sequence[pd.Series]) -> None:

@@ -70,9 +70,11 @@ def declared_marks(table: pd.DataFrame, response: Hashable) -> Array:
     marks = _marks(column)
     if Mark.UNKNOWN in marks:
         strange = [value for value in column.dropna().unique() if mark_of(value) == Mark.UNKNOWN]
-        raise ValueError(
+        raise refusal(
             f"The response {response!r} must hold 1 and 0, true and false, or words for presence "
-            f"and absence, but holds {listing(strange, 5)}. Turn counts into `count > 0`."
+            f"and absence, but holds {listing(strange, 5)}.",
+            python="For counts pass family='poisson', or turn them into `count > 0`.",
+            command_line="For counts, add --family poisson.",
         )
     if Mark.ABSENT in marks and Mark.BACKGROUND in marks:
         raise ValueError(
@@ -97,10 +99,13 @@ def could_be_response(column: pd.Series) -> bool:
     return is_pseudo or bool(words & (_PRESENCE_WORDS | _ABSENCE_WORDS))
 
 
-def standard_marks(table: pd.DataFrame, explained: Collection[Hashable]) -> Array:
+def standard_marks(
+    table: pd.DataFrame, explained: Collection[Hashable], *, can_declare: bool = True
+) -> Array:
     """The ``Mark`` of each row, by the standard columns; refused if another could be a response.
 
-    The ``explained`` columns are known to be something else, such as predictors.
+    The ``explained`` columns are known to be something else, such as predictors. ``can_declare``
+    is false where ``response`` speaks of another table.
     """
     notes = table.drop(columns=[name for name in table.columns if name in explained])
     is_absent = marked_absent(notes)
@@ -112,9 +117,14 @@ def standard_marks(table: pd.DataFrame, explained: Collection[Hashable]) -> Arra
     ]
     if suspects:
         first = suspects[0]
-        raise refusal(
+        cause = (
             f"Column {listing(suspects, 5)} could say which rows are presences: {first!r} holds "
-            f"{listing(remaining[first].unique(), 4)}.",
+            f"{listing(remaining[first].unique(), 4)}."
+        )
+        if not can_declare:
+            raise ValueError(f"{cause} Keep only the presences in the records, and drop it.")
+        raise refusal(
+            cause,
             python=f"If it does, pass response={first!r}. If every row is a presence, pass "
             "response=False.",
             command_line=f"If it does, add --response '{first}'. If every row is a presence, add "

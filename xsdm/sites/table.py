@@ -63,7 +63,7 @@ class Sites:
         A ``Source``.
     record
         The row that the site came from, counting through the records and then the background or
-        absences that were given. It is -1 for a drawn cell.
+        absences, and the survey, that were given. It is -1 for a drawn cell.
     weight, effort, time
         How much the site counts, how hard it was searched, and its date if that is known.
     cell, species, group, replicate
@@ -170,6 +170,22 @@ class Sites:
     def scored(self) -> "Sites":
         """All but the records of other groups."""
         return self._where(self.source != Source.OTHER_GROUP)
+
+    @property
+    def is_tested(self) -> Array:
+        """The rows that a fold may score: those of a survey, if there is one."""
+        is_survey = self.source == Source.SURVEY
+        return np.asarray(is_survey if is_survey.any() else self.source != Source.OTHER_GROUP)
+
+    @property
+    def is_integrated(self) -> bool:
+        """Whether it holds both records and a survey."""
+        return bool((self.source == Source.SURVEY).any() and (self.source == Source.RECORD).any())
+
+    @property
+    def has_contrast(self) -> bool:
+        """False for presences alone, which nothing can score."""
+        return self.family.is_count or not self.y.all()
 
     @property
     def complete(self) -> "Sites":
