@@ -73,3 +73,15 @@ def test_fsspec_has_every_coroutine_that_the_web_file_system_replaces():
     helpers = {"_request", "_describe", "_download", "_kind"}
     assert "_ls_real" in replaced, "Change xsdm/io/web.py"
     assert replaced == ours - helpers, "Change xsdm/io/web.py"
+
+
+def test_xarray_keeps_an_unread_zarr_variable_in_its_graph():
+    import xarray as xr
+
+    from xsdm.grid.readers import cell_reader_of
+
+    store = MemoryStore()
+    xr.Dataset({"v": (("y", "x"), [[1, 2], [3, 4]])}).to_zarr(store, consolidated=False)
+    reader = cell_reader_of(xr.open_zarr(store, consolidated=False)["v"].variable)
+    assert reader is not None, "Change xsdm/grid/readers.py"
+    assert reader(np.array([[1, 0], [0, 1]])).tolist() == [3, 2]

@@ -94,7 +94,7 @@ class Lottery:
     exclude: tuple[Array, Array] | None = None
 
     def __call__(self, block: Block) -> list[Picked]:
-        weights = self._weights(block)
+        weights = self.weights(block)
         has_cells = weights.any()
         drawn = []
         for seed, region in self.tickets:
@@ -102,7 +102,7 @@ class Lottery:
             drawn.append(draw(block, own, self.size, seed))
         return drawn
 
-    def _weights(self, block: Block) -> Array:
+    def weights(self, block: Block) -> Array:
         allowed = block.valid()
         if self.has_mask:
             allowed &= is_true(block.layers[-2 if self.has_bias else -1])

@@ -4,11 +4,14 @@ dask's cost of preparing a fused task grows with the square of its inputs. Layer
 straight from readers can instead be read by one task per chunk.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 
 from xsdm.arrays import Array
 
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from xsdm.io.locations import Location
 
 Key: TypeAlias = tuple[int | slice, ...]
+CellReader: TypeAlias = Callable[[Array], Array]
+"""Reads single cells, given a row of positions for each dimension."""
 
 
 class Reader(Protocol):
@@ -55,6 +60,26 @@ def reader_of(array: object) -> Reader | None:
     if not isinstance(array, da.Array):
         return None
     return getattr(array.dask.layers.get(array.name), "xsdm_reader", None)
+
+
+def cell_reader_of(variable: xr.Variable) -> CellReader | None:
+    """For a layer that comes straight from Zarr, which fetches many chunks in one call."""
+    array = variable.data
+    if (reader := reader_of(array)) is not None:
+        return getattr(reader, "cell_reader", None)
+    # xarray's own graph holds the unread variable under this key, until anything is done to it.
+    key = f"original-{array.name}"
+    is_zarr = "compressors" in variable.encoding
+    if not is_zarr or key not in array.dask.layers:
+        return None
+    unread = getattr(array.dask.layers[key][key], "array", None)
+    if getattr(unread, "shape", None) != variable.shape:
+        return None
+    return partial(read_cells, xr.Variable(variable.dims, unread))
+
+
+def read_cells(unread: xr.Variable, cells: Array) -> Array:
+    return unread[tuple(xr.Variable("cell", positions) for positions in cells)].values
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from xsdm.arrays import Array
 from xsdm.common.schema import is_text
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.grid import Grid, Raster
+from xsdm.grid.picking import values_at_steps
 from xsdm.grid.points import Points, as_points, locate
 from xsdm.grid.stack import Block, Stack
 
@@ -60,8 +61,12 @@ class Picker:
         return values
 
 
-def values_at(stack: Stack, rows: Array, columns: Array) -> dict[Hashable, Array]:
-    """Each layer at the cells, missing where the row is -1. Reads only the chunks needed."""
+def values_at(
+    stack: Stack, rows: Array, columns: Array, step: Array | None = None
+) -> dict[Hashable, Array]:
+    """Each layer at the cells, missing where the row or step is -1. Reads only their chunks."""
+    if step is not None and stack.extra:
+        return values_at_steps(stack, rows, columns, step)
     stack = stack.flat("Sampling")
     picker = Picker.of(stack.grid, rows, columns)
     if not len(picker.rows):

@@ -97,7 +97,7 @@ class Stack:
     def of(cls, raster: Raster, names: Iterable[Hashable] | None = None) -> "Stack":
         grid = Grid.of(raster)
         if isinstance(raster, xr.DataArray):
-            return cls(raster, grid, (), ())._with(raster.name, raster.variable)
+            return cls(raster, grid, (), ()).with_variable(raster.name, raster.variable)
         available = spatial_names(raster, grid)
         if not available:
             raise ValueError(f"The Dataset has no variable on {listing(grid.dims)}.")
@@ -108,10 +108,10 @@ class Stack:
             variable = raster.variables[spelling]
             if spelling not in available:
                 variable = _constant_layer(variable, grid, raster.variables[available[0]])
-            stack = stack._with(name, variable)
+            stack = stack.with_variable(name, variable)
         return stack
 
-    def _with(self, name: Hashable, variable: xr.Variable) -> "Stack":
+    def with_variable(self, name: Hashable, variable: xr.Variable) -> "Stack":
         if variable.sizes.get("band") == 1:  # As rioxarray opens every file.
             variable = variable.isel(band=0)
         own = [dim for dim in variable.dims if dim not in self.grid.dims]
@@ -124,7 +124,17 @@ class Stack:
 
     def with_layer(self, what: str, layer: xr.DataArray) -> "Stack":
         """Add a layer from elsewhere, such as a mask, after checking its grid."""
-        return self._with(what, self.grid.align(layer, what))
+        variable = self.grid.align(layer, what)
+        for dim, size in self.extra.items():
+            ours = self.source.indexes.get(dim)
+            theirs = layer.indexes.get(dim)
+            are_others = ours is not None and theirs is not None and not ours.equals(theirs)
+            if are_others or layer.sizes.get(dim, size) != size:
+                raise ValueError(
+                    f"{what} has other steps along {dim!r} than the predictors. Give it the same, "
+                    "or none."
+                )
+        return self.with_variable(what, variable)
 
     def flat(self, purpose: str) -> "Stack":
         """This stack without extra dimensions, which must have one position each."""
@@ -134,8 +144,21 @@ class Stack:
                 python=f"Choose one, as in .isel({long[0]}=0).",
                 command_line=f"Give --predictors a file that holds one {long[0]}.",
             )
+        return self.at_step(0)
+
+    def positions(self, step: int) -> dict[Hashable, int]:
+        """Of a step, which is numbered through all the extra dimensions, the last fastest."""
+        sizes = self.extra
+        return dict(zip(sizes, map(int, np.unravel_index(step, [*sizes.values()])), strict=True))
+
+    def at_step(self, step: int) -> "Stack":
+        return self.at(self.positions(step))
+
+    def at(self, positions: Mapping[Hashable, int]) -> "Stack":
+        """Without these dimensions."""
         variables = [
-            v.isel(dict.fromkeys(v.dims[:-2], 0)) if v.ndim > 2 else v for v in self.variables
+            each.isel(positions, missing_dims="ignore") if positions.keys() & each.dims else each
+            for each in self.variables
         ]
         return replace(self, variables=tuple(variables))
 

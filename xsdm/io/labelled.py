@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,13 +17,22 @@ from xsdm.common.names import short_name
 from xsdm.grid.crs import CRS_ATTRIBUTES
 from xsdm.grid.decoding import NETCDF_SUFFIXES, STORAGE_ATTRIBUTES, Decoder, Packing
 from xsdm.grid.grid import Grid
-from xsdm.grid.readers import Key, lazy_array
+from xsdm.grid.readers import CellReader, Key, lazy_array, read_cells
 from xsdm.grid.stack import spatial_names
+from xsdm.grid.steps import (
+    CLIMATOLOGY_MARK,
+    bounds_of,
+    decoded_axis,
+    end_names,
+    is_climatology,
+    is_time_name,
+)
 from xsdm.io.classes import FLAG_ATTRIBUTES, attribute_labels, class_attributes
 from xsdm.io.gdal_file import unreadable
 from xsdm.io.layers import Chunks, Layer, decode, natural_order, plane_chunks
 from xsdm.io.locations import Location
 from xsdm.io.netcdf_length import check_length
+from xsdm.io.series import time_axis
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
@@ -50,6 +59,7 @@ class _VariableReader:
     """What else is missing, among the unpacked values."""
     description: str
     sources: tuple[Location, ...]
+    is_zarr: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,9 +80,20 @@ class _VariableReader:
     def sources_are_complete(self) -> bool:
         return bool(self.sources)
 
+    @property
+    def cell_reader(self) -> CellReader | None:
+        """NetCDF would read every combination of the cells' rows and columns."""
+        return self._cells if self.is_zarr else None
+
+    def _cells(self, cells: Array) -> Array:
+        return self._read(lambda: read_cells(self.variable, cells))
+
     def __getitem__(self, key: Key) -> Array:
+        return self._read(lambda: self.variable[key].values)
+
+    def _read(self, fetch: Callable[[], Array]) -> Array:
         try:
-            stored = self.variable[key].values
+            stored = fetch()
         except (PermissionError, ConnectionError, MemoryError):
             raise
         except Exception as error:  # Each codec has errors of its own.
@@ -88,9 +109,10 @@ def labelled_layers(source: "Location | Store", chunks: Chunks) -> list[Layer]:
     is_netcdf = isinstance(source, Location) and source.suffix in NETCDF_SUFFIXES
     root = source if isinstance(source, Location) else Location.of_store(source)
     dataset = _open_netcdf(root) if root and is_netcdf else _open_zarr(source)
-    dataset = dataset.assign_coords({dim: _decoded_axis(dataset[dim]) for dim in dataset.indexes})
     is_own = "xsdm_version" in dataset.attrs
     grid = Grid.of(dataset)
+    dataset = _with_plain_steps(dataset, grid)
+    time = time_axis(dataset)
     dataset = _without_single_steps(dataset, grid, any_numbered=not is_own)
     names = spatial_names(dataset, grid)
     stored = dataset[names[0]].encoding.get("preferred_chunks", {}) if names else {}
@@ -116,6 +138,7 @@ def labelled_layers(source: "Location | Store", chunks: Chunks) -> list[Layer]:
             Decoder(_stored_or_unpacked(nodata, packing)),
             f"{name!r} in {root or 'the Zarr store'}",
             (root,) if root else (),
+            is_zarr=not is_netcdf,
         )
         own = tuple(sizes[dim] for dim in variable.dims)
         data = lazy_array(reader, own, f"read-{tokenize(version, name, own, nodata)}")
@@ -126,7 +149,7 @@ def labelled_layers(source: "Location | Store", chunks: Chunks) -> list[Layer]:
     if isinstance(source, Location) and len(names) == 1 and names[0] in _NAMELESS:
         titles = [source.name.stem]
     return [
-        Layer(short_name(title), partial(build, name), title)
+        Layer(short_name(title), partial(build, name), title, time)
         for name, title in zip(names, titles, strict=True)
     ]
 
@@ -134,6 +157,8 @@ def labelled_layers(source: "Location | Store", chunks: Chunks) -> list[Layer]:
 def dataset_layers(dataset: xr.Dataset) -> list[Layer]:
     """The layers of a Dataset, however it was opened."""
     grid = Grid.of(dataset)
+    dataset = _with_plain_steps(dataset, grid)
+    time = time_axis(dataset)
     dataset = _without_single_steps(dataset, grid, any_numbered=False)
 
     def build(name: Hashable, nodata: float | None) -> xr.DataArray:
@@ -165,7 +190,7 @@ def dataset_layers(dataset: xr.Dataset) -> list[Layer]:
         return _located(xr.Variable(variable.dims, data, attrs), dataset, grid)
 
     return [
-        Layer(short_name(str(name)), partial(build, name), str(name))
+        Layer(short_name(str(name)), partial(build, name), str(name), time)
         for name in spatial_names(dataset, grid)
     ]
 
@@ -213,13 +238,27 @@ def _version(source: "Location | Store") -> str:
     return tokenize(source, [source.fs.ukey(path) for path in paths if source.fs.isfile(path)])
 
 
-def _decoded_axis(axis: xr.DataArray) -> xr.Variable:
-    """With dates where a calendar has them. Years and months since a date stay numbers."""
-    bare = xr.Dataset({"values": axis.variable.to_base_variable().drop_encoding()})
-    try:
-        return xr.decode_cf(bare, decode_timedelta=False)["values"].variable.load()
-    except (ValueError, OverflowError):
-        return xr.decode_cf(bare, decode_times=False, decode_timedelta=False)["values"].variable
+def _with_plain_steps(dataset: xr.Dataset, grid: Grid) -> xr.Dataset:
+    """With the extra axes decoded, and their bounds as coordinates that follow each layer."""
+    coordinates: dict[Hashable, xr.Variable] = {}
+    for name, scalar in dataset.coords.variables.items():
+        if not scalar.ndim and is_time_name(name):
+            coordinates[name] = decoded_axis(scalar)
+    for dim in dataset.indexes:
+        if dim in grid.dims or dim not in dataset.dims:
+            continue
+        stored = dataset.variables[dim]
+        axis = decoded_axis(stored).copy(deep=False)
+        for notes in axis.attrs, axis.encoding:
+            notes.pop("bounds", None)
+            notes.pop("climatology", None)
+        coordinates[dim] = axis
+        if is_climatology(stored):
+            axis.attrs[CLIMATOLOGY_MARK] = 1
+        elif (bounds := bounds_of(dataset, dim)) is not None:
+            ends = zip(end_names(dim), bounds.T, strict=True)
+            coordinates |= {name: xr.Variable((dim,), values) for name, values in ends}
+    return dataset.assign_coords(coordinates)
 
 
 def _without_single_steps(dataset: xr.Dataset, grid: Grid, *, any_numbered: bool) -> xr.Dataset:
@@ -267,5 +306,6 @@ def _layer_attributes(name: str, attrs: dict[Any, Any], decoder: Decoder) -> dic
 
 
 def _located(variable: xr.Variable, dataset: xr.Dataset, grid: Grid) -> xr.DataArray:
-    others = {dim: dataset.variables[dim] for dim in variable.dims if dim in dataset.coords}
+    names = [name for dim in variable.dims for name in (dim, *end_names(dim))]
+    others = {name: dataset.variables[name] for name in names if name in dataset.coords}
     return xr.DataArray(variable, {**others, **grid.coordinates(dataset)})

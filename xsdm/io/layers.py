@@ -26,6 +26,8 @@ class Layer:
     """Takes a further value that means missing."""
     long_name: str = ""
     """The name that the source gave it, if that was shortened."""
+    time: xr.Dataset | None = None
+    """The coordinates of its file's time, by which it may be joined with its namesakes."""
 
 
 def natural_order(name: object) -> str:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Protocol, TypeAlias, cast
 
 import xarray as xr
@@ -19,11 +20,13 @@ from xsdm.grid.crs import CRSLike, crs_text, in_axis_units
 from xsdm.grid.decoding import NETCDF_SUFFIXES
 from xsdm.grid.grid import Grid, Raster
 from xsdm.grid.stack import categorical_names
+from xsdm.io.dated_files import dated_layers, has_fields, wildcards
 from xsdm.io.labelled import dataset_layers, labelled_layers
 from xsdm.io.layers import Chunks, Layer, natural_order
 from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.raster_files import gdal_layers
 from xsdm.io.regrid import regrid
+from xsdm.io.series import join_in_time, on_shared_steps
 
 
 class ZarrStore(Protocol):
@@ -86,6 +89,9 @@ def open_predictors(
         store, a Dataset or a named DataArray; or a list of these. Each layer is named after its
         file, band or variable, and WorldClim's and CHELSA's long names become ``bio1``, ``bio2``,
         …. To choose the names, give ``{"rain": "a.tif", "soil": "b.tif"}``.
+
+        A field in a pattern, as in ``"sst/{time}.tif"``, becomes a dimension; and NetCDF files of
+        different times are joined. Yearly or monthly layers follow the axis of the finest.
     categorical
         The names of layers whose numbers stand for classes, such as land cover. Those that their
         files declare so need not be named. They get ``attrs["categorical"] = 1``.
@@ -163,23 +169,26 @@ def _find(source: Source, chunks: Chunks, options: StorageOptions) -> list[Layer
         layers = labelled_layers(source, chunks)  # type: ignore[arg-type]
     if not layers:
         raise ValueError("The source holds no raster layer.")
-    return layers
+    return join_in_time(layers)
 
 
 def _named(name: str, layers: list[Layer]) -> Layer:
     if len(layers) != 1:
         raise ValueError(f"The source named {name!r} holds {len(layers)} layers, not one.")
-    return Layer(name, layers[0].build, name)
+    return replace(layers[0], name=name, long_name=name)
 
 
 def _layers_at(location: Location, chunks: Chunks) -> list[Layer]:
-    layers = []
-    for each in _expand(location):
-        if each.suffix in (*NETCDF_SUFFIXES, ".zarr") or _is_zarr(each):
-            layers += _labelled_layers_at(each, chunks)
-        else:
-            layers += gdal_layers(each, chunks)
-    return layers
+    read = partial(_file_layers, chunks=chunks)
+    if has_fields(location):
+        return dated_layers(location, _expand(wildcards(location)), read)
+    return [layer for each in _expand(location) for layer in read(each)]
+
+
+def _file_layers(location: Location, chunks: Chunks) -> list[Layer]:
+    if location.suffix in (*NETCDF_SUFFIXES, ".zarr") or _is_zarr(location):
+        return _labelled_layers_at(location, chunks)
+    return gdal_layers(location, chunks)
 
 
 def _labelled_layers_at(location: Location, chunks: Chunks) -> list[Layer]:
@@ -299,36 +308,5 @@ def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> Predictors:
                 variable = variable.chunk(chunks)
         variable.attrs = {**variable.attrs, "grid_mapping": "spatial_ref"}
         variables[name] = variable
-    coordinates = _steps(layers, variables, grid) | grid.coordinates(reference)
+    coordinates = on_shared_steps(layers, variables, grid) | grid.coordinates(reference)
     return cast(Predictors, xr.Dataset(variables, coordinates))
-
-
-def _steps(
-    layers: dict[str, xr.DataArray], aligned: dict[str, xr.Variable], grid: Grid
-) -> dict[Hashable, xr.Variable]:
-    """The coordinates along extra dimensions, on which all layers that have them must agree."""
-    steps: dict[Hashable, xr.Variable] = {}
-    owners: dict[Hashable, str] = {}
-    for name, layer in layers.items():
-        for dim in aligned[name].dims:
-            if dim in grid.dims or dim not in layer.coords:
-                continue
-            own = layer[dim].variable
-            first = steps.setdefault(dim, own)
-            owner = owners.setdefault(dim, name)
-            # Times that stayed numbers are the same only if they count from the same date.
-            units = {str(each.attrs.get("units")) for each in (first, own)}
-            counts = {_since(text) for text in units if " since " in text}
-            if not first.equals(own) or len(counts) > 1:
-                raise refusal(
-                    f"Layers {owner!r} and {name!r} have different steps along {dim!r}.",
-                    python=f"Open them apart, and choose the same steps with .sel({dim}=...).",
-                    command_line=f"Give files that hold one {dim} each, or the same steps.",
-                )
-    return steps
-
-
-def _since(units: str) -> tuple[str, str]:
-    """The unit and the first year, of ``years since 1950-01-01``."""
-    unit, _, date = units.partition(" since ")
-    return unit.strip().rstrip("s").lower(), re.split(r"\b-", date.strip())[0]

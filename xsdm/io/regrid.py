@@ -9,6 +9,7 @@ import xarray as xr
 from xsdm.grid.geodesy import cell_areas
 from xsdm.grid.grid import Axis, Grid, Raster
 from xsdm.grid.stack import Stack
+from xsdm.grid.steps import end_names
 
 _COARSER = 1.5  # From this ratio of cell sizes, a new cell summarises the old ones within it.
 
@@ -40,7 +41,8 @@ def regrid(layer: xr.DataArray, like: Raster, name: str) -> xr.DataArray:
         data = da.from_array(data, tuple(stack.chunks[dim] for dim in stack.dims))
     data = warped(_flipped(data, source), warp, categorical=bool(layer.attrs.get("categorical")))
     data = _flipped(data, target).rechunk({-2: CHUNK_SIDE, -1: CHUNK_SIDE})
-    coords = {dim: layer[dim].variable for dim in stack.extra if dim in layer.coords}
+    names = [name for dim in stack.extra for name in (dim, *end_names(dim))]
+    coords = {name: layer[name].variable for name in names if name in layer.coords}
     dims = (*stack.extra, *target.dims)
     return xr.DataArray(data, {**coords, **target.coordinates(like)}, dims, attrs=layer.attrs)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from itertools import product
 from typing import cast
@@ -23,13 +24,15 @@ from xsdm.grid.lottery import draw_cells
 from xsdm.grid.points import Places, Points, as_points, cell_numbers, cell_points, locate
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Block, Stack
+from xsdm.prepare.dated_background import dated_background, step_shares, steps_or_all
+from xsdm.prepare.matching import Match, match_option, match_steps, step_columns, stepped
 from xsdm.scorers.radial import KernelSum
 from xsdm.scorers.tiles import score_rows
 
 _TILE = 64  # Cells along the side of a square that shares one search for records.
 
 
-@described()
+@described(match_option)
 def sample_background(
     env: xr.Dataset,
     n: int,
@@ -38,12 +41,17 @@ def sample_background(
     bias: xr.DataArray | None = None,
     exclude: Points | None = None,
     replicates: int = 1,
+    records: Points | None = None,
+    match: Match = None,
     random_state: RandomState = None,
 ) -> gpd.GeoDataFrame:
     """Draw the centres of ``n`` distinct valid cells, in proportion to their area.
 
     A seed gives the same cells for any chunking, axis order or longitude convention. If fewer
     than ``n`` cells qualify, each comes once, with a warning.
+
+    Where the layers vary in time or depth, each point also has a step, and comes from the cells
+    that are valid then. A step with too few of them repeats its cells, to keep its share.
 
     Parameters
     ----------
@@ -54,14 +62,17 @@ def sample_background(
     bias
         Relative sampling effort, which multiplies the chance of each cell.
     exclude
-        Points whose cells are never drawn.
+        Points whose cells are never drawn; if they are dated, at their own steps.
     replicates
         Independent draws, numbered from 0 in the column ``replicate``.
+    records
+        The points follow the distribution of these over the steps, so that the growth of recording
+        does not pass for a preference. Without them, all steps have equal shares.
 
     Returns
     -------
     geopandas.GeoDataFrame
-        A point for each cell drawn, in the grid's CRS.
+        A point for each cell drawn, in the grid's CRS, and a column for each extra dimension.
 
     Examples
     --------
@@ -71,12 +82,16 @@ def sample_background(
     """
     check_positive("n", n)
     check_positive("replicates", replicates)
-    stack = Stack.of(env)
+    stack = stepped(Stack.of(env), match)
     seed = as_seed(random_state)
     taken = None if exclude is None or not len(exclude) else locate(stack.grid, exclude)
     # Excluding an earlier draw of the same seed would otherwise remove just the luckiest cells.
     n_excluded = None if taken is None else len(taken[0])
     seeds = [derive(seed, "background", k, n_excluded) for k in range(replicates)]
+    if stack.extra:
+        shares = step_shares(stack, records, match)
+        never = None if taken is None else (*taken, steps_or_all(stack, exclude, match))
+        return dated_background(shares, int(n), seeds, mask=mask, bias=bias, exclude=never)
     draws = draw_cells(stack, int(n), seeds, mask=mask, bias=bias, exclude=taken)
     found = len(draws[0].rows)
     if found < n:
@@ -89,9 +104,14 @@ def sample_background(
     return cell_points(stack.grid, rows, columns, replicate=np.arange(replicates).repeat(found))
 
 
-@described()
+@described(match_option)
 def target_group_background(
-    env: xr.Dataset, records: Points, *, exclude: Points | None = None, per: str = "cell"
+    env: xr.Dataset,
+    records: Points,
+    *,
+    exclude: Points | None = None,
+    per: str = "cell",
+    match: Match = None,
 ) -> gpd.GeoDataFrame:
     """Background that shares the presences' sampling bias: where similar species were recorded.
 
@@ -102,7 +122,8 @@ def target_group_background(
     exclude
         Points whose cells are left out, usually the presences of the species to model.
     per
-        "cell" gives the centre of each occupied cell once. "record" keeps every record as it is.
+        "cell" gives the centre of each occupied cell once, or once for each of its steps. "record"
+        keeps every record as it is.
 
     Returns
     -------
@@ -110,20 +131,30 @@ def target_group_background(
         The background points, for ``fit(background=...)``.
     """
     check_choice("value of per", per, ("cell", "record"))
-    stack = Stack.of(env)
+    stack = stepped(Stack.of(env), match)
     points = as_points(records, stack.grid.crs)
     rows, columns = locate(stack.grid, points)
-    usable = pd.DataFrame(values_at(stack, rows, columns)).notna().all(axis=1).to_numpy(copy=True)
-    if not usable.all():
-        warn(f"Left out {(~usable).sum():,} target-group records off the grid or on missing cells.")
+    matched = match_steps(stack, points, match)
+    matched.warn_of_faults("Left out {} target-group records")
+    values = pd.DataFrame(values_at(stack, rows, columns, matched.step))
+    usable = values.notna().all(axis=1).to_numpy(copy=True)
+    if lost := int((~usable & (matched.step >= 0)).sum()):
+        warn(f"Left out {lost:,} target-group records off the grid or on missing cells.")
+    n_cells = math.prod(stack.grid.shape)
     cells = rows * stack.grid.x.size + columns
+    visits = matched.step * n_cells + cells
     if exclude is not None and len(exclude):
-        usable &= ~np.isin(cells, cell_numbers(stack.grid, exclude))
+        taken = cell_numbers(stack.grid, exclude)
+        when = steps_or_all(stack, exclude, match)
+        usable &= ~np.isin(cells, taken[when < 0])
+        usable &= ~np.isin(visits, (when * n_cells + taken)[taken >= 0])
     if not usable.any():
         raise ValueError("No target-group record is left. Pass the records of other species too.")
     if per == "record":
         return points[usable].copy()
-    return cell_points(stack.grid, *np.divmod(pd.unique(cells[usable]), stack.grid.x.size))
+    step, cells = np.divmod(pd.unique(visits[usable]), n_cells)
+    labels = step_columns(matched.axes, step)
+    return cell_points(stack.grid, *np.divmod(cells, stack.grid.x.size), **labels)
 
 
 @described()

@@ -14,6 +14,7 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive, listing
 from xsdm.grid.blockwise import reduce_blocks
 from xsdm.grid.crs import parse_crs
@@ -26,15 +27,18 @@ from xsdm.io.columns import DATES, OBSCURED, OTHER_TIMES, UNCERTAINTY_M, columns
 from xsdm.io.dates import day_codes, year_span
 from xsdm.io.status import YES, marked_absent, not_wild, says
 from xsdm.io.taxa import species_names
+from xsdm.prepare.matching import Match, match_option, match_steps, stepped
 
 _OBSCURED_M = 22_000
 """iNaturalist moves an obscured record to anywhere in its cell of 0.2°."""
 
 
+@described(match_option)
 def clean(
     env: xr.Dataset,
     points: Points,
     *,
+    match: Match = None,
     max_uncertainty_m: float | None = None,
     years: tuple[int | None, int | None] | None = None,
     snap_km: float | None = None,
@@ -48,7 +52,9 @@ def clean(
     """Split records into ``(kept, dropped)``; ``dropped`` has a ``reason`` column.
 
     Always dropped: records marked absent; missing, impossible and 0/0 coordinates; records off
-    the grid or on missing cells; and duplicates, which share species, coordinates and date.
+    the grid or on missing cells; and duplicates, which share species, coordinates and date. Where
+    the layers vary in time or depth, so are records that match no step, and duplicates are those
+    that share species, cell and step.
 
     Parameters
     ----------
@@ -97,7 +103,7 @@ def clean(
     """
     check_positive("snap_km", snap_km)
     check_positive("outliers", outliers)
-    stack = Stack.of(env)
+    stack = stepped(Stack.of(env), match)
     records = as_points(points, stack.grid.crs).copy()
     places = Places.of(records)
     if by == "auto":
@@ -123,23 +129,30 @@ def clean(
         _drop_other_years(reasons, dates, *years)
 
     rows, columns = locate(stack.grid, places)
-    values = pd.DataFrame(values_at(stack, rows, columns))
+    matched = match_steps(stack, records, match)
+    for reason, is_faulty in matched.faults.items():
+        reasons.drop(is_faulty, reason)
+    step = matched.step
+    values = pd.DataFrame(values_at(stack, rows, columns, step))
     if snap_km is not None:
         stray = np.flatnonzero(reasons.kept & values.isna().any(axis=1).to_numpy())
-        near, near_rows, near_columns = _nearest_valid(stack, places.on(stack.grid)[stray], snap_km)
+        strays = places.on(stack.grid)[stray]
+        near, near_rows, near_columns = _nearest_valid(stack, strays, step[stray], snap_km)
         snapped = stray[near]
         rows[snapped] = near_rows
         columns[snapped] = near_columns
         records["snapped"] = np.isin(np.arange(len(records)), snapped)
         records = move_to_cells(records, stack.grid, rows, columns, snapped)
-        values = pd.DataFrame(values_at(stack, rows, columns))
+        values = pd.DataFrame(values_at(stack, rows, columns, step))
     reasons.drop(rows < 0, "off the grid")
     reasons.drop(values.isna().any(axis=1).to_numpy(), "missing predictors")
 
-    days = [day_codes(column) for column in dates + columns_named(notes, OTHER_TIMES)]
-    keys = [places.x, places.y, species, reasons.kept, *days]
+    visit = [rows, columns, step]
+    if not stack.extra:
+        days = [day_codes(column) for column in dates + columns_named(notes, OTHER_TIMES)]
+        visit = [places.x, places.y, *days]
     if response is None or response is False:
-        reasons.drop(repeats(keys), "duplicate")
+        reasons.drop(repeats([*visit, species, reasons.kept]), "duplicate")
     if outliers is not None:
         numeric = values.drop(columns=categorical_names(env))[reasons.kept]
         for name, is_outlier in _outliers(numeric, species[reasons.kept], outliers).items():
@@ -231,11 +244,17 @@ def _outliers(values: pd.DataFrame, species: Array, reach: float) -> pd.DataFram
     return (values < low - reach * spread) | (values > high + reach * spread)
 
 
-def _nearest_valid(stack: Stack, places: Places, limit_km: float) -> tuple[Array, Array, Array]:
-    """Which points have a valid cell in reach, and those cells."""
+def _nearest_valid(
+    stack: Stack, places: Places, step: Array, limit_km: float
+) -> tuple[Array, Array, Array]:
+    """Which points have a cell in reach that is valid at their step, and those cells."""
     stack.grid.require_crs("snap_km")
-    job = partial(_nearest_in_block, stack.grid, np.nan_to_num(places.in_space()), chord(limit_km))
-    distance, rows, columns = reduce_blocks(stack.flat("Snapping"), job, _closest, "snap")
+    space = np.nan_to_num(places.in_space())
+    found = np.empty((3, len(places)))
+    for own in np.unique(step):
+        job = partial(_nearest_in_block, stack.grid, space[step == own], chord(limit_km))
+        found[:, step == own] = reduce_blocks(stack.at_step(own), job, _closest, "snap")
+    distance, rows, columns = found
     near = np.isfinite(distance)
     return near, rows[near].astype(np.intp), columns[near].astype(np.intp)
 

@@ -22,6 +22,8 @@ from xsdm.grid.lottery import draw, empty_area, keep_earliest
 from xsdm.grid.moments import Moments
 from xsdm.grid.sampling import Picked
 from xsdm.grid.stack import Block, Stack, categorical_names, is_true
+from xsdm.prepare.dated_background import fixed_sample
+from xsdm.prepare.matching import stepped
 from xsdm.prepare.screening import dependent_columns, near_zero_variance
 from xsdm.scorers.affine import Affine
 from xsdm.scorers.tiles import score_rows
@@ -195,6 +197,7 @@ def pca(
     """Fit a ``PCA`` to the numeric layers, in one pass over the cells within ``mask``.
 
     The covariance uses every cell. Near-zero variance is judged on 20,000 fixed cells at most.
+    Layers that vary in time or depth are judged on that many, spread evenly over the steps.
 
     Parameters
     ----------
@@ -218,7 +221,9 @@ def pca(
     classes = categorical_names(env)
     chosen = Stack.of(env, predictors).names
     names = _check_numeric([name for name in chosen if name not in classes])
-    stack = Stack.of(env, names)
+    stack = stepped(Stack.of(env, names), None)
+    if stack.extra:
+        return PCA(n_components=n_components).fit(fixed_sample(stack, _SCREENING_CELLS, mask))
     if mask is not None:
         stack = stack.with_layer("mask", mask)
     job = partial(_summarise, len(names))

@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.common.schema import Schema
-from xsdm.grid.lottery import draw_cells
 from xsdm.grid.stack import Stack, categorical_names
+from xsdm.prepare.dated_background import fixed_sample
 from xsdm.prepare.screening import correlated, inflated
 
 _CELLS = 20_000
@@ -26,7 +26,8 @@ def select_predictors(
     """The predictors to keep: thinned by pairwise correlation, then by variance inflation.
 
     Constant predictors go and categorical ones stay. The response plays no part, so the choice
-    cannot leak into cross-validation. A Dataset is judged on 20,000 fixed cells within ``mask``.
+    cannot leak into cross-validation. A Dataset is judged on 20,000 fixed cells within ``mask``,
+    which are spread evenly over any steps of time or depth.
 
     Parameters
     ----------
@@ -55,8 +56,7 @@ def select_predictors(
     classes = []
     if isinstance(data, xr.Dataset):
         classes = categorical_names(data)
-        (cells,) = draw_cells(Stack.of(data), _CELLS, seeds=[0], mask=mask)
-        data = pd.DataFrame(cells.values)
+        data = fixed_sample(Stack.of(data), _CELLS, mask)
     numeric = data.drop(columns=list(Schema.of(data, classes).categorical))
     dropped = list(numeric.columns[numeric.nunique() < 2])
     if max_correlation is not None:

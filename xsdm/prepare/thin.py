@@ -10,21 +10,25 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.arrays import Array
+from xsdm.common.docstrings import described
 from xsdm.common.messages import check_positive, warn
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.grid.geodesy import chord
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places, Points, as_points, locate, move_to_cells
 from xsdm.grid.sampling import values_at
-from xsdm.grid.stack import Stack, categorical_names
+from xsdm.grid.stack import Stack, categorical_names, spatial_names
 from xsdm.prepare.clean import group_codes, repeats
+from xsdm.prepare.matching import Match, match_option, match_steps, stepped
 from xsdm.scorers.jit import inline, kernel
 
 
+@described(match_option)
 def thin(
     env: xr.Dataset,
     points: Points,
     *,
+    match: Match = None,
     distance_km: float | None = None,
     environment: Sequence[str] | None = None,
     bins: int = 10,
@@ -33,6 +37,8 @@ def thin(
     random_state: RandomState = None,
 ) -> gpd.GeoDataFrame:
     """Keep one point per cell, or no two closer than a distance.
+
+    Where the layers vary in time or depth, each step is thinned by itself.
 
     Parameters
     ----------
@@ -71,24 +77,31 @@ def thin(
     check_positive("distance_km", distance_km)
     check_positive("bins", bins)
     grid = Grid.of(env)
+    layers = stepped(Stack.of(env), match) if spatial_names(env, grid) else Stack(env, grid, (), ())
     records = as_points(points, grid.crs)
     rows, columns = locate(grid, records)
     groups = group_codes(records, by)
     kept = np.flatnonzero(rows >= 0)
     if len(kept) < len(records):
         warn(f"Left out {len(records) - len(kept):,} points that are not on the grid.")
+    matched = match_steps(layers, records, match)
+    matched.among(rows >= 0).warn_of_faults("Left out {} points")
+    kept = kept[matched.step[kept] >= 0]
+    rivals = groups + (groups.max(initial=0) + 2) * matched.step
     if random_state is not None:
         kept = np.random.default_rng(as_seed(random_state)).permutation(kept)
     if snap:
         records = move_to_cells(records, grid, rows, columns, kept)
     if distance_km is None:
-        kept = kept[~repeats([groups[kept], rows[kept], columns[kept]])]
+        kept = kept[~repeats([rivals[kept], rows[kept], columns[kept]])]
     else:
         space = Places.of(records).require_crs("distance_km")[kept].in_space()
-        kept = kept[_keep_apart(space, groups[kept], chord(distance_km))]
+        kept = kept[_keep_apart(space, rivals[kept], chord(distance_km))]
     if environment is not None:
         classes = categorical_names(env)
-        values = values_at(Stack.of(env, environment), rows[kept], columns[kept])
+        chosen = stepped(Stack.of(env, environment), match)
+        step = match_steps(chosen, records.iloc[kept], match).step
+        values = values_at(chosen, rows[kept], columns[kept], step)
         keys = [
             layer if name in classes else pd.cut(layer, bins, labels=False)
             for name, layer in values.items()
@@ -98,6 +111,8 @@ def thin(
     rule = "one record per cell"
     if distance_km is not None:
         rule = f"records at least {distance_km:g} km apart"
+    if layers.extra:
+        rule += f" in each step of {' and '.join(map(str, layers.extra))}"
     if environment is not None:
         rule += f", and one per cell of environmental space ({bins} bins a predictor)"
     thinned.attrs["thinning"] = rule
