@@ -1,5 +1,7 @@
 """The short cuts on smooth ground: right by an independent answer, and the same in any company."""
 
+from dataclasses import replace
+
 import lightgbm as lgb
 import numpy as np
 import pytest
@@ -79,6 +81,51 @@ def test_random_forests(seed, slope):
     assert_close(scores[:, 0], fitted.predict_proba(cells)[:, 1], 1e-6)
 
 
+def leaf_sums(trees, cells):
+    """Each tree walked in NumPy, and the leaves added in float64."""
+    nodes = np.tile(trees.roots, (len(cells), 1))
+    while (is_split := trees.left[nodes] >= 0).any():
+        x = np.take_along_axis(cells, np.where(is_split, trees.input[nodes], 0), axis=1)
+        below = np.where(x <= trees.value[nodes], trees.left[nodes], trees.right[nodes])
+        nodes = np.where(is_split, below, nodes)
+    return trees.value[nodes].sum(axis=1) + trees.offset
+
+
+@pytest.mark.parametrize("slope", [0, 0.002, 0.02, 0.2])
+@pytest.mark.parametrize("leaves", [6, 300])
+def test_rounded_leaves_sum_exactly_and_others_alike_in_any_company(leaves, slope):
+    rng = np.random.default_rng(0)
+    trees = lower(boosted(rng, leaves)).steps[0]
+    stored = replace(
+        trees, value=np.where(trees.left < 0, trees.value / 3, trees.value), offset=0.1
+    )
+    layers = ground(rng, 4, slope)
+    cells, scores = scored(rng, stored, layers)
+    assert_close(scores[:, 0], leaf_sums(stored, cells), 1e-6)
+    rounded = stored.rounded()
+    cells, scores = scored(rng, rounded, layers)
+    np.testing.assert_array_equal(scores[:, 0], leaf_sums(rounded, cells))
+    assert_close(scores[:, 0], leaf_sums(stored, cells), 1e-6)
+
+
+def test_leaves_are_not_rounded_if_that_would_show():
+    trees = lower(boosted(np.random.default_rng(0), 6)).steps[0]
+    large = replace(trees, value=np.where(trees.left < 0, trees.value * 1001, trees.value))
+    assert large.rounded() is large
+
+
+@pytest.mark.parametrize("spread", [0, 1e-9, 1e-5, 1e-3, 1])
+@pytest.mark.parametrize("axes", [1, 19, 60])
+def test_the_scan_finds_the_nearest_of_points_that_16_bits_cannot_tell_apart(axes, spread):
+    rng = np.random.default_rng(0)
+    points = np.vstack([rng.random((150, axes)) * spread, np.ones((1, axes)) * (spread > 0)])
+    cells = rng.random((512, axes)) * spread
+    cells[::2] *= 10.0 ** rng.integers(-3, 20, (256, 1)) * rng.choice([-1, 1], (256, axes))
+    gaps = np.abs(cells[:, None] - points)
+    expected = sum(gaps[..., axis] for axis in range(axes)).min(axis=1)
+    np.testing.assert_array_equal(score_rows(Nearest(points, False), cells)[:, 0], expected)
+
+
 @pytest.mark.parametrize("outlier", [1e30, np.inf])
 def test_a_huge_leaf_touches_only_its_own_cells(outlier):
     stumps = Forest(
@@ -105,7 +152,7 @@ def test_smooth_ground_never_needs_the_slower_kernels(monkeypatch):
     layers = ground(rng, 4, 0.002)
     scorers = lower(boosted(rng, 40)), Nearest(rng.normal(size=(500, 4)), False)
     monkeypatch.setattr(forest, "sum_trees", lambda *_: pytest.fail("The forest fell back."))
-    monkeypatch.setattr(nearest, "_through_tree", lambda *_: pytest.fail("The search fell back."))
+    monkeypatch.setattr(nearest, "scan", lambda *_: pytest.fail("The search fell back."))
     for scorer in scorers:
         score_into(scorer, layers, np.empty((1, *layers[0].shape)))
 

@@ -1,7 +1,7 @@
 """Sums of decision trees: the stored form, and its translation for the kernel."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,12 +20,16 @@ from xsdm.scorers.forest_kernel import (
     sum_trees,
 )
 from xsdm.scorers.forest_patches import Room, Walk, is_smooth, sum_patches
+from xsdm.scorers.forest_sums import Ordered
 from xsdm.scorers.jit import checked_kernel
 from xsdm.scorers.lanes import REGISTER_BYTES
 from xsdm.scorers.patches import none_done
 from xsdm.scorers.ranks import rank_tables
 
 MAX_LEAVES = 2**16
+_MOST_QUANTA = 2**31 - 2**21  # An int32, with room for what rounding adds.
+_MOST_ROUNDING = 1e-6  # Of a quantum times √trees, which is 3.5 times a sum's usual error.
+_SKIPS_ON_ROUGH_GROUND = 100  # Splits. In a smaller tree, some cell takes nearly every branch.
 _LEAST_BUDGET = 900  # Smaller forests cost less than setting up the kernel for patches.
 
 
@@ -62,6 +66,13 @@ def _walk(left: Array, right: Array, roots: Array) -> tuple[Array, Array, Array,
     return splits[:n_splits], leaves[:n_leaves], split_starts, leaf_starts
 
 
+def _quantum(leaf_values: Array, leaf_starts: Array, offset: float, most: int) -> float:
+    """The least power of two, of which no sum is more than ``most``; 0 if there is none."""
+    largest = np.maximum.reduceat(np.abs(leaf_values), leaf_starts[:-1])
+    reach = float(largest.sum()) + abs(offset)
+    return 2.0 ** math.frexp(reach / most)[1] if 1e-30 < reach < 1e30 else 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Forest(Scorer):
     """Trees as arrays over all their nodes. A node whose ``left`` is negative is a leaf.
@@ -81,10 +92,34 @@ class Forest(Scorer):
     category_set: Array | None = None
     set_members: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
+    def rounded(self) -> "Forest":
+        """With leaves that are whole numbers of one quantum, if that moves no sum to speak of.
+
+        Their sum is then exact: quicker, since any order will do, and the same on every processor.
+        """
+        _, leaves, _, leaf_starts = self._listed()
+        quantum = _quantum(self.value[leaves], leaf_starts, self.offset, _MOST_QUANTA)
+        if self.outputs != 1 or not 0 < quantum * math.sqrt(len(self.roots)) <= _MOST_ROUNDING:
+            return self
+        value = self.value.astype(np.float64)
+        value[leaves] = np.rint(value[leaves] / quantum) * quantum
+        return replace(self, value=value, offset=round(self.offset / quantum) * quantum)
+
+    def _listed(self) -> tuple[Array, Array, Array, Array]:
+        return _walk(*(np.array(part, np.intp) for part in (self.left, self.right, self.roots)))
+
+    def _leaf_values(self, leaves: Array, leaf_starts: Array) -> tuple[Array, float]:
+        """As int32, with their quantum, if they were ``rounded``; otherwise as float32, with 0."""
+        values = np.append(self.value[leaves], np.zeros(PAGE))
+        if quantum := _quantum(values, leaf_starts, self.offset, 2**31 - 1):
+            quanta = np.append(values, self.offset) / quantum
+            if (quanta == np.rint(quanta)).all():
+                return quanta[:-1].astype(np.int32), quantum
+        return values.astype(np.float32), 0.0
+
     @cached_property
     def _compiled(self) -> tuple[int, ByteRows, Program, Walk | None]:
-        links = (np.array(part, np.intp) for part in (self.left, self.right, self.roots))
-        splits, leaves, split_starts, leaf_starts = _walk(*links)
+        splits, leaves, split_starts, leaf_starts = self._listed()
         nodes, first, middle, end = splits.T
         most_leaves = np.diff(leaf_starts).max()
         if most_leaves > MAX_LEAVES or self.outputs < 1 or len(self.roots) % self.outputs:
@@ -94,7 +129,8 @@ class Forest(Scorer):
         leaf_number = np.uint8 if most_leaves <= 256 else np.uint16
         fill = 0x01010101 if leaf_number == np.uint8 else 0x00010001
         words = row * GROUP, cut % 256 * 0x01010101, first * fill, middle * fill, end - first - 1
-        values = np.append(self.value[leaves], np.zeros(PAGE)).astype(np.float32)
+        values, quantum = self._leaf_values(leaves, leaf_starts)
+        unit = quantum or 1.0
         in_registers = bool(most_leaves <= LEAVES_IN_REGISTERS)
         program = Program(
             splits=np.column_stack(words).astype(np.uint32),
@@ -102,16 +138,19 @@ class Forest(Scorer):
             split_starts=split_starts.astype(np.uintp),
             leaf_starts=leaf_starts,
             leaf_values=values,
-            leaf_doubles=np.empty(0) if in_registers else values.astype(np.float64),
+            unit=unit,
+            leaf_doubles=np.empty(0) if in_registers else values.astype(np.float64) * unit,
             in_registers=in_registers,
         )
         is_finite = np.isfinite(self.value[nodes]).all() and np.isfinite(values).all()
         if rows.planes.any() or not (is_finite and self._is_worth_patches):
             return needed, rows, program, None
         cuts = row * CUTS_PER_ROW + cut + 128
-        return needed, rows, program, self._in_pre_order(splits, cuts, program, needed)
+        return needed, rows, program, self._in_pre_order(splits, cuts, program, needed, quantum)
 
-    def _in_pre_order(self, splits: Array, cuts: Array, program: Program, inputs: int) -> Walk:
+    def _in_pre_order(
+        self, splits: Array, cuts: Array, program: Program, inputs: int, quantum: float
+    ) -> Walk:
         nodes, first, middle, _ = splits.T
         split_starts = program.split_starts.astype(np.intp)
         leaf_starts = program.leaf_starts
@@ -139,7 +178,7 @@ class Forest(Scorer):
             inputs=inputs,
             budget=self._budget,
             most_below=int(0.3 * len(is_leaf)),
-            in_batches=program.in_registers,
+            quantum=quantum,
         )
 
     @cached_property
@@ -207,7 +246,10 @@ class Forest(Scorer):
         out = new_tile(int(self.outputs), tile.shape[1])
         is_done = none_done(tile)
         if walk is not None and is_smooth(tile, walk):
-            sum_patches(tile, walk, Room.of(walk), float(self.offset), out, is_done)
+            sizes = len(walk.roots), walk.most_visits, walk.most_sets
+            ordered = None if walk.quantum else Ordered.of(*sizes, in_batches=program.in_registers)
+            sum_patches(tile, walk, Room.of(walk), ordered, float(self.offset), out, is_done)
         if walk is None or not is_done.all():
-            sum_trees(tile, rows, program, float(self.offset), out, is_done)
+            skips_from = WORTH_SKIPPING if walk is None else _SKIPS_ON_ROUGH_GROUND
+            sum_trees(tile, rows, program, skips_from, float(self.offset), out, is_done)
         return out

@@ -35,7 +35,7 @@ PAGE = REGISTER_BYTES // 4
 """Leaf values in one register."""
 LEAVES_IN_REGISTERS = PAGE * PAGE * HAS_LOOKUP
 CUTS_PER_ROW = 255
-BATCH = 32  # Trees summed in float32 before the total, in float64, takes them over.
+BATCH = 32  # Trees summed in 32 bits before the total, in float64, takes them over.
 WORTH_SKIPPING = 12  # Splits in a branch, from which testing for "no cell here" pays.
 
 
@@ -62,8 +62,11 @@ class Program(NamedTuple):
     split_starts: Array
     leaf_starts: Array
     leaf_values: Array
+    """In float32 or, as int32, in quanta."""
+    unit: float
+    """What 1 in ``leaf_values`` is worth."""
     leaf_doubles: Array
-    """The same float32 values as float64, if they are not ``in_registers``."""
+    """The leaves' worth as float64, if they are not ``in_registers``."""
     in_registers: bool
     """Whether the trees are small enough for their leaves to be looked up in registers."""
 
@@ -112,12 +115,14 @@ def _take(split: Array, byte_rows: Array, leaf: Lanes, here: Lanes, like: Array)
 
 
 @inline
-def _find_leaves(program: Program, tree: int, byte_rows: Array, out: Array, offset: int) -> None:
+def _find_leaves(
+    program: Program, tree: int, skips_from: int, byte_rows: Array, out: Array, offset: int
+) -> None:
     splits, leaf, one = program.splits, splat(out.dtype.type(0), GROUP), np.uintp(1)
     at, end = program.split_starts[np.uintp(tree)], program.split_starts[np.uintp(tree + 1)]
     if at < end:  # Every cell is at the root.
         leaf, at = _take(splits[at], byte_rows, leaf, leaf == 0, out), at + one
-    if end - at < WORTH_SKIPPING:
+    if end - at < skips_from:
         while at < end:
             here = leaf == repeat_word(splits[at, 2], out, GROUP)
             leaf, at = _take(splits[at], byte_rows, leaf, here, out), at + one
@@ -156,15 +161,15 @@ def _next_page(table: Lanes, leaf: Lanes, page: int, value: Lanes) -> Lanes:
 
 
 @inline
-def _add_to(totals: Array, at: int, sums: Lanes) -> None:
-    store(totals, at, load(totals, at, PAGE) + convert(sums, np.float64))
+def _add_to(totals: Array, at: int, sums: Lanes, unit: float) -> None:
+    store(totals, at, load(totals, at, PAGE) + convert(sums, np.float64) * unit)
 
 
 @inline
 def _add_from_registers(program: Program, trees: range, words: Array, totals: Array) -> None:
     """A word holds four cells' leaves, so the totals come out shuffled; see ``_position``."""
     for word in range(0, GROUP // 4, PAGE):
-        sum0 = sum1 = sum2 = sum3 = splat(np.float32(0), PAGE)
+        sum0 = sum1 = sum2 = sum3 = splat(program.leaf_values.dtype.type(0), PAGE)
         for tree in trees:
             first = program.leaf_starts[np.uintp(tree)]
             leaf0 = load(words, (tree - trees.start) * (GROUP // 4) + word, PAGE)
@@ -179,10 +184,10 @@ def _add_from_registers(program: Program, trees: range, words: Array, totals: Ar
                 c, d = _next_page(table, leaf2, page, c), _next_page(table, leaf3, page, d)
                 page += PAGE
             sum0, sum1, sum2, sum3 = sum0 + a, sum1 + b, sum2 + c, sum3 + d
-        _add_to(totals, 4 * word, sum0)
-        _add_to(totals, 4 * word + PAGE, sum1)
-        _add_to(totals, 4 * word + 2 * PAGE, sum2)
-        _add_to(totals, 4 * word + 3 * PAGE, sum3)
+        _add_to(totals, 4 * word, sum0, program.unit)
+        _add_to(totals, 4 * word + PAGE, sum1, program.unit)
+        _add_to(totals, 4 * word + 2 * PAGE, sum2, program.unit)
+        _add_to(totals, 4 * word + 3 * PAGE, sum3, program.unit)
 
 
 @inline
@@ -193,9 +198,18 @@ def _position(cell: int) -> np.uintp:
 
 @kernel
 def sum_trees(
-    tile: Array, rows: ByteRows, program: Program, offset: float, out: Array, is_done: Array
+    tile: Array,
+    rows: ByteRows,
+    program: Program,
+    skips_from: int,
+    offset: float,
+    out: Array,
+    is_done: Array,
 ) -> None:
-    """Fill a row of ``out`` from each run of trees, except in the patches that are done."""
+    """Fill a row of ``out`` from each run of trees, except in the patches that are done.
+
+    Trees with fewer splits than ``skips_from`` are not searched for branches that no cell takes.
+    """
     outputs, width = out.shape
     byte_rows = _aligned(rows.row_starts[-1] * GROUP).view(np.int8)
     bits = _aligned(rows.most_planes * GROUP)
@@ -212,7 +226,8 @@ def sum_trees(
             for first in range(output * run, (output + 1) * run, BATCH):
                 trees = range(first, min(first + BATCH, (output + 1) * run))
                 for tree in trees:
-                    _find_leaves(program, tree, byte_rows, leaves, (tree - first) * GROUP)
+                    at = (tree - first) * GROUP
+                    _find_leaves(program, tree, skips_from, byte_rows, leaves, at)
                 if HAS_LOOKUP:  # noqa: SIM102 - alone, it keeps the branch from being compiled
                     if program.in_registers:
                         _add_from_registers(program, trees, words, totals)

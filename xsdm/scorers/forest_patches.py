@@ -3,12 +3,8 @@
 The range of each input over the patch settles most splits, and many trees then give one leaf for
 all its cells. A split that the range leaves open divides a *set* of cells, held as bits, in two.
 A *visit* is a set at a node: the set's number in the upper half of a uint64, and the node's below.
-
-The leaves are added in the order and the precision of ``forest_kernel``. A last bit can matter:
-many cells share a forest's score, and a threshold or an ensemble's scale may break just there.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,26 +12,14 @@ import numpy as np
 from xsdm.arrays import Array
 from xsdm.scorers.buffers import new_tile
 from xsdm.scorers.forest_kernel import BATCH
+from xsdm.scorers.forest_sums import MASKS, SET_BYTES, Ordered, sum_batches, sum_doubles, sum_quanta
 from xsdm.scorers.jit import inline, kernel
-from xsdm.scorers.lanes import (
-    CELLS,
-    any_lane,
-    convert,
-    load,
-    lowest_bit,
-    multiply_add,
-    splat,
-    store,
-    to_bits,
-)
+from xsdm.scorers.lanes import CELLS, any_lane, load, lowest_bit, store, to_bits
 from xsdm.scorers.patches import PATCH, value_range
 
 _WORDS = PATCH // CELLS  # Of 32 bits, in a set.
 _HALF = np.uint64(32)
 _LOW = np.uint64(2**32 - 1)
-_DOUBLE_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float64)
-_SINGLE_BITS = _DOUBLE_BITS.astype(np.float32)
-_SINGLES = 2 * CELLS  # Summed at a time.
 _STEPS = 2  # Down the trees, before the visits that have stopped are sorted out.
 _GROUP = 32  # Patches that go down the trees together, as the bits of a word.
 _LONGEST_PAUSE = 15  # In patches.
@@ -50,7 +34,7 @@ class Walk(NamedTuple):
     """Two uint64 each, so as to share a cache line. The second has the input in its lower half,
     and above it the way to the right child. A leaf has the input after the last, and its tree."""
     values: Array
-    """The same memory as doubles, of which the first is the node's value."""
+    """The same memory as doubles, of which the first is the node's value, a leaf's in quanta."""
     cuts: Array
     """Splits on the same input at the same value share a number."""
     cut_count: int
@@ -59,8 +43,16 @@ class Walk(NamedTuple):
     """The visits to open splits that would cost as much as the other kernel."""
     most_below: int
     """Nodes in the left branches of the first open splits, beyond which a patch is too rough."""
-    in_batches: bool
-    """Whether the other kernel sums batches of trees in float32."""
+    quantum: float
+    """0 unless the leaves are whole numbers of one."""
+
+    @property
+    def most_visits(self) -> int:
+        return len(self.roots) + self.budget + 1
+
+    @property
+    def most_sets(self) -> int:
+        return 2 * (self.budget // _NEW_SET) + 3
 
 
 class Room(NamedTuple):
@@ -72,7 +64,10 @@ class Room(NamedTuple):
     highs: Array
     """The same as float32, with the patches along the last axis."""
     starts: Array
-    """For each patch of the group and each tree: the leaf, or the first split that is open."""
+    """For each patch of the group, and tree by tree: the first split that is open, or the leaf."""
+    start_counts: Array
+    settled: Array
+    """For each patch: the quanta of the leaves that it reaches whole, which are then not starts."""
     pending: Array
     """Right branches that some patches have yet to take."""
     visits: Array
@@ -82,17 +77,13 @@ class Room(NamedTuple):
     """The visits that have reached open splits."""
     ends: Array
     """The visits that have reached leaves."""
-    places: Array
-    """Per tree: where its ends' values go in ``amounts``, and their sets in ``owners``."""
-    batch_ends: Array
-    amounts: Array
-    owners: Array
     sets: Array
     set_bytes: Array
     """The same memory. Set 0 holds the whole patch."""
-    spread_out: Array
-    """Part of each set, as float32 zeros and ones."""
-    batch_sums: Array
+    parents: Array
+    """For each left set, the set that it was divided from."""
+    quanta: Array
+    """For each set, those of the leaves that it has reached."""
     above: Array
     """For each cut, the cells above it."""
     last_use: Array
@@ -100,35 +91,30 @@ class Room(NamedTuple):
 
     @classmethod
     def of(cls, walk: Walk) -> "Room":
-        batches = math.ceil(len(walk.roots) / BATCH)
-        most_visits = len(walk.roots) + walk.budget + 1
-        visits, moves, stops, ends, owners = new_tile(5, most_visits).view(np.uint64)
-        most_sets = 2 * (walk.budget // _NEW_SET) + 3
-        sets = new_tile(1, most_sets * _WORDS // 2)[0]
+        visits, moves, stops, ends = new_tile(4, walk.most_visits).view(np.uint64)
+        sets = new_tile(1, walk.most_sets * _WORDS // 2)[0]
+        parents, quanta = new_tile(2, walk.most_sets).view(np.uint32)
         lows, highs = np.zeros((2, walk.inputs, _GROUP), np.float32)
         boxes = np.empty((_GROUP, walk.inputs + 1, 2))
         boxes[:, -1] = -np.inf, np.inf  # No value settles this, so a leaf stops a visit.
         last_use = new_tile(walk.cut_count, 3).view(np.int64)
         last_use.fill(-1)
-        spread_out = new_tile(most_sets if walk.in_batches else 0, _SINGLES // 2)
         return cls(
             lows=lows,
             highs=highs,
             boxes=boxes,
             starts=new_tile(_GROUP // 2, len(walk.roots)).view(np.uint32).reshape(_GROUP, -1),
+            start_counts=np.empty(_GROUP, np.uint32),
+            settled=np.empty(_GROUP, np.int32),
             pending=np.empty(_GROUP + 1, np.uint64),
             visits=visits,
             moves=moves,
             stops=stops,
             ends=ends,
-            places=new_tile(1, len(walk.roots))[0].view(np.uint64),
-            batch_ends=np.empty(batches, np.int64),
-            amounts=new_tile(1, most_visits)[0].view(np.float32),
-            owners=owners,
             sets=sets.view(np.uint32),
             set_bytes=sets.view(np.uint8),
-            spread_out=spread_out.view(np.float32),
-            batch_sums=new_tile(batches, _SINGLES // 2).view(np.float32),
+            parents=parents,
+            quanta=quanta.view(np.int32),
             above=new_tile(1, walk.cut_count * _WORDS // 2)[0].view(np.uint32),
             last_use=last_use,
         )
@@ -151,9 +137,18 @@ def is_smooth(tile: Array, walk: Walk) -> bool:
 
 
 @inline
+def _add_where(bits: np.uint64, amount: np.int32, totals: Array) -> None:
+    for first in range(0, _GROUP, 8):
+        mask = load(MASKS, 8 * (np.intp(bits) >> first & 255), 8)
+        store(totals, first, load(totals, first, 8) + (mask & amount))
+
+
+@inline
 def _find_starts(walk: Walk, patches: int, room: Room) -> None:
     """Take all the patches of a group down each tree, as far as their ranges settle it."""
     everyone, pending = (np.uint64(1) << np.uint64(patches)) - np.uint64(1), room.pending
+    for patch in range(_GROUP):
+        room.start_counts[patch] = room.settled[patch] = 0
     for tree in range(len(walk.roots)):
         node, here, waiting = walk.roots[tree], everyone, 0
         while True:
@@ -164,8 +159,13 @@ def _find_starts(walk: Walk, patches: int, room: Room) -> None:
                 right = here & to_bits(load(room.lows, row * _GROUP, _GROUP) > value)
                 left = here & to_bits(load(room.highs, row * _GROUP, _GROUP) < value)
             staying = here - left - right
+            if row == walk.inputs and walk.quantum:
+                _add_where(staying, np.int32(walk.values[node, 0]), room.settled)
+                staying = np.uint64(0)
             while staying:
-                room.starts[lowest_bit(staying), tree] = node
+                patch = lowest_bit(staying)
+                room.starts[patch, room.start_counts[patch]] = node
+                room.start_counts[patch] += 1
                 staying &= staying - np.uint64(1)
             pending[waiting] = right << _HALF | node + (walk.nodes[node, 1] >> _HALF)
             waiting += int(right > 0)
@@ -222,10 +222,10 @@ def _find_ends(
     for word in range(_WORDS):
         sets[word] = 0xFFFFFFFF if start + word * CELLS < tile.shape[1] else 0
     opened, below = 0, np.intp(0)
-    for tree in range(len(starts)):
-        link = walk.nodes[starts[tree], 1]
+    for first in starts:
+        link = walk.nodes[first, 1]
         is_leaf = np.intp(link & _LOW) == walk.inputs
-        room.places[tree], stops[np.uintp(opened)] = is_leaf, starts[tree]
+        stops[np.uintp(opened)] = first
         opened += 1 - is_leaf
         below += (1 - is_leaf) * np.intp(link >> _HALF)
     if below > walk.most_below:
@@ -258,6 +258,7 @@ def _find_ends(
                 store(sets, set_count * _WORDS, cells - right)
                 store(sets, (set_count + 1) * _WORDS, right)
                 last_use[cut, 1], last_use[cut, 2] = parent, set_count
+                room.parents[np.uintp(set_count)] = parent
                 set_count += 2
             visits[count] = on_left & _LOW | np.uint64(last_use[cut, 2]) << _HALF
             visits[count + 1] = on_right & _LOW | np.uint64(last_use[cut, 2] + 1) << _HALF
@@ -267,11 +268,13 @@ def _find_ends(
 
 
 @inline
-def _sort_ends(walk: Walk, starts: Array, ended: int, room: Room) -> np.intp:
+def _sort_ends(walk: Walk, starts: Array, ends: Array, room: Ordered) -> np.intp:
     """List the leaves' values and sets in the order of the trees. Returns how many there are."""
     places, one = room.places, np.uint64(1)
-    for k in range(ended):
-        places[walk.nodes[room.ends[k] & _LOW, 1] >> _HALF] += one
+    for tree in range(len(places)):
+        places[tree] = np.intp(walk.nodes[starts[tree], 1] & _LOW) == walk.inputs
+    for end in ends:
+        places[walk.nodes[end & _LOW, 1] >> _HALF] += one
     total = np.uint64(0)
     for tree in range(len(places)):
         room.amounts[total], room.owners[total] = walk.values[starts[tree], 0], 0
@@ -279,60 +282,31 @@ def _sort_ends(walk: Walk, starts: Array, ended: int, room: Room) -> np.intp:
         places[tree] = total
     for batch in range(len(room.batch_ends)):
         room.batch_ends[batch] = places[min((batch + 1) * BATCH, len(places)) - 1]
-    for k in range(ended):
-        node = room.ends[k] & _LOW
-        tree = walk.nodes[node, 1] >> _HALF
+    for end in ends:
+        tree = walk.nodes[end & _LOW, 1] >> _HALF
         at = places[tree] = places[tree] - one
-        room.amounts[at], room.owners[at] = walk.values[node, 0], room.ends[k] >> _HALF
+        room.amounts[at], room.owners[at] = walk.values[end & _LOW, 0], end >> _HALF
     return np.intp(total)
 
 
-# Both sums give every cell every end's value, times 1 or 0 as it is in the end's set or not.
 @inline
-def _sum_doubles(ended: np.intp, offset: float, room: Room, out: Array) -> None:
-    bits = room.set_bytes
-    for word in range(len(out) // CELLS):
-        a = b = c = d = splat(offset, 8)
-        for k in range(ended):
-            at, amount = (np.intp(room.owners[k]) * _WORDS + word) * 4, room.amounts[k]
-            a = multiply_add(load(_DOUBLE_BITS, 8 * bits[np.uintp(at)], 8), amount, a)
-            b = multiply_add(load(_DOUBLE_BITS, 8 * bits[np.uintp(at + 1)], 8), amount, b)
-            c = multiply_add(load(_DOUBLE_BITS, 8 * bits[np.uintp(at + 2)], 8), amount, c)
-            d = multiply_add(load(_DOUBLE_BITS, 8 * bits[np.uintp(at + 3)], 8), amount, d)
-        store(out, word * CELLS, a)
-        store(out, word * CELLS + 8, b)
-        store(out, word * CELLS + 16, c)
-        store(out, word * CELLS + 24, d)
-
-
-@inline
-def _sum_batches(leaves: np.intp, set_count: int, offset: float, room: Room, out: Array) -> None:
-    for cell in range(0, len(out), _SINGLES):
-        for own in range(set_count):
-            for byte in range(_SINGLES // 8):
-                bits = room.set_bytes[np.uintp((own * PATCH + cell) // 8 + byte)]
-                store(room.spread_out, own * _SINGLES + 8 * byte, load(_SINGLE_BITS, 8 * bits, 8))
-        sums, batch = splat(np.float32(0), _SINGLES), 0
-        end = room.batch_ends[0]
-        for k in range(leaves):  # One loop: the compiler would unroll an inner one, to no good.
-            if k == end:
-                store(room.batch_sums, batch * _SINGLES, sums)
-                sums, batch = splat(np.float32(0), _SINGLES), batch + 1
-                end = room.batch_ends[np.uintp(batch)]
-            is_in = load(room.spread_out, room.owners[k] * np.uint64(_SINGLES), _SINGLES)
-            sums = multiply_add(is_in, room.amounts[k], sums)
-        store(room.batch_sums, batch * _SINGLES, sums)
-        for part in range(0, min(_SINGLES, len(out) - cell), CELLS):
-            total = splat(offset, CELLS)
-            for batch in range(len(room.batch_ends)):
-                sums32 = load(room.batch_sums, batch * _SINGLES + part, CELLS)
-                total = total + convert(sums32, np.float64)
-            store(out, cell + part, total)
+def _gather_quanta(walk: Walk, settled: int, ends: Array, quanta: Array) -> None:
+    for own in range(len(quanta)):
+        quanta[own] = 0
+    quanta[0] = settled
+    for end in ends:
+        quanta[end >> _HALF] += np.int32(walk.values[end & _LOW, 0])
 
 
 @kernel
 def sum_patches(
-    tile: Array, walk: Walk, room: Room, offset: float, out: Array, is_done: Array
+    tile: Array,
+    walk: Walk,
+    room: Room,
+    ordered: Ordered | None,
+    offset: float,
+    out: Array,
+    is_done: Array,
 ) -> None:
     """Sum the trees for the patches where that is quick, and mark those as done."""
     pause = resume = 0
@@ -348,13 +322,21 @@ def sum_patches(
             _find_starts(walk, patches, room)
         if patch < resume:
             continue
-        set_count, ended = _find_ends(tile, start, walk, room.boxes[own], room.starts[own], room)
+        starts = room.starts[own, : room.start_counts[own]]
+        set_count, ended = _find_ends(tile, start, walk, room.boxes[own], starts, room)
         if not set_count:  # Rough ground seldom ends at once, so wait longer before each new try.
             resume, pause = patch + 1 + pause, min(4 * pause + 1, _LONGEST_PAUSE)
             continue
-        leaves = _sort_ends(walk, room.starts[own], ended, room)
-        if walk.in_batches:
-            _sum_batches(leaves, set_count, offset, room, out[0, start : start + PATCH])
+        ends, bits = room.ends[:ended], room.set_bytes[: set_count * SET_BYTES]
+        totals = out[0, start : start + PATCH]
+        if ordered is None:
+            quanta = room.quanta[:set_count]
+            _gather_quanta(walk, room.settled[own], ends, quanta)
+            sum_quanta(quanta, room.parents, bits, walk.quantum, offset, totals)
         else:
-            _sum_doubles(leaves, offset, room, out[0, start : start + PATCH])
+            leaves = _sort_ends(walk, starts, ends, ordered)
+            if ordered.in_batches:
+                sum_batches(leaves, bits, offset, ordered, totals)
+            else:
+                sum_doubles(leaves, bits, offset, ordered, totals)
         is_done[patch], pause = True, 0

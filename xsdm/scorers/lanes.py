@@ -72,6 +72,12 @@ def _operands(
     return [_broadcast(context, builder, v, k, kind) for v, k in zip(values, kinds, strict=True)]
 
 
+def _comparer(builder: Native, kind: LanesType) -> Native:
+    if isinstance(kind.dtype, types.Float):
+        return builder.fcmp_ordered
+    return builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned
+
+
 def _define_operator(function: Native, for_floats: str, for_integers: str) -> None:
     compares = not for_integers.isidentifier()
 
@@ -86,13 +92,10 @@ def _define_operator(function: Native, for_floats: str, for_integers: str) -> No
     def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         kind = _first_lanes(*signature.args)
         left, right = _operands(context, builder, signature.args, args, kind)
+        if compares:
+            return _comparer(builder, kind)(for_integers, left, right)
         floats = isinstance(kind.dtype, types.Float)
-        if not compares:
-            return getattr(builder, for_floats if floats else for_integers)(left, right)
-        if floats:
-            return builder.fcmp_ordered(for_floats, left, right)
-        compare = builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned
-        return compare(for_integers, left, right)
+        return getattr(builder, for_floats if floats else for_integers)(left, right)
 
     for pair in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
         lower_builtin(function, *pair)(emit)
@@ -193,11 +196,14 @@ def lowest_bit(typing: Native, word: Native) -> Native:
 
 @intrinsic
 def convert(typing: Native, values: Native, dtype: Native) -> Native:
-    """Floats to doubles, or integers to narrower ones."""
+    """Floats or signed integers to doubles, or anything to narrower integers."""
     kind = LanesType(dtype.dtype, values.count)
 
     def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
-        cast = builder.fpext if isinstance(kind.dtype, types.Float) else builder.trunc
+        if isinstance(kind.dtype, types.Float):
+            cast = builder.fpext if isinstance(values.dtype, types.Float) else builder.sitofp
+        else:
+            cast = builder.fptosi if isinstance(values.dtype, types.Float) else builder.trunc
         return cast(args[0], context.get_value_type(kind))
 
     return kind(values, dtype), emit
@@ -218,12 +224,14 @@ def repeat_word(typing: Native, word: Native, like: Native, count: Native) -> Na
 
 @intrinsic
 def lookup(typing: Native, table: Native, index: Native) -> Native:
-    """``table[index % count]`` in each lane, for one register of float32. Needs ``HAS_LOOKUP``."""
+    """``table[index % count]`` in each lane, for a register of words. Needs ``HAS_LOOKUP``."""
 
     def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
-        kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
-        name = _PERMUTE[REGISTER_BYTES]
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+        floats = ir.VectorType(ir.FloatType(), table.count)
+        kind = ir.FunctionType(floats, [floats, args[1].type])
+        permute = cgutils.get_or_insert_function(builder.module, kind, _PERMUTE[REGISTER_BYTES])
+        found = builder.call(permute, [builder.bitcast(args[0], floats), args[1]])
+        return builder.bitcast(found, args[0].type)
 
     return table(table, index), emit
 
@@ -274,13 +282,14 @@ def _extreme(comparison: str) -> Callable[..., Native]:
 
     def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         values = args[0]
+        compare = _comparer(builder, signature.args[0])
         while (half := values.type.count // 2) > 0:
             positions = ir.VectorType(cgutils.int32_t, half)
             left, right = (
                 builder.shuffle_vector(values, values, positions(list(range(first, first + half))))
                 for first in (0, half)
             )
-            values = builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
+            values = builder.select(compare(comparison, left, right), left, right)
         return builder.extract_element(values, cgutils.int32_t(0))
 
     return emit
@@ -309,6 +318,6 @@ def maximum(typing: Native, left: Native, right: Native) -> Native:
 def _choose(comparison: str, kind: LanesType) -> Callable[..., Native]:
     def emit(context: Native, builder: Native, signature: Native, args: Native) -> Native:
         left, right = _operands(context, builder, signature.args, args, kind)
-        return builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
+        return builder.select(_comparer(builder, kind)(comparison, left, right), left, right)
 
     return emit

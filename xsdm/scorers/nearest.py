@@ -2,7 +2,8 @@
 
 The range of a patch's cells first rules out every point that another beats throughout that range,
 which on a smooth raster leaves a handful. Where it leaves many, groups of cells walk a k-d tree
-together; on noise that is no worse than a vectorised full scan.
+together; on noise that is no worse than a vectorised full scan. City-block distances to few points
+are scanned in 16 bits instead.
 """
 
 import math
@@ -28,10 +29,12 @@ from xsdm.scorers.lanes import (
     splat,
     store,
 )
+from xsdm.scorers.nearest_scan import Coarse, scan
 from xsdm.scorers.patches import PATCH, none_done, value_range
 
 _LEAF = 16  # Points in a leaf of the tree, which the search for candidates takes as lanes.
 _MOST_CANDIDATES = 128
+_MOST_SCANNED = 2048
 _SLACK = 1e-9  # Far above the rounding of a distance, so that no winner is ruled out.
 
 
@@ -227,6 +230,11 @@ class Nearest(Scorer):
         padded = doubles(leaves.transpose(0, 2, 1).reshape(-1, points.shape[1]))
         return padded, doubles(boxes), np.array(nodes, np.intp), leaves, leaf_boxes
 
+    @cached_property
+    def _coarse(self) -> Coarse | None:
+        is_worth_it = not self.squared and _LEAF < len(self.points) <= _MOST_SCANNED
+        return Coarse.of(self.points) if is_worth_it else None
+
     @property
     def gains_from_neighbours(self) -> bool:
         return len(self.points) > _LEAF
@@ -238,6 +246,10 @@ class Nearest(Scorer):
         is_done = none_done(tile)
         if self.gains_from_neighbours:
             _among_rivals(tile, points, leaves, leaf_boxes, bool(self.squared), out, is_done)
-        if not is_done.all():
+        if is_done.all():
+            return out
+        if self._coarse is not None:
+            scan(tile, self._coarse, out, is_done)
+        else:
             _through_tree(tile, points, boxes, nodes, bool(self.squared), out, is_done)
         return out
