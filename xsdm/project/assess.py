@@ -6,6 +6,7 @@ import xarray as xr
 
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import wrap_all
+from xsdm.models.placing import not_transferable
 from xsdm.project.novelty import novelty_attrs, novelty_scorer
 from xsdm.project.scoring import map_attrs, prepare, score_each, stack_for
 from xsdm.scorers.base import Scorer
@@ -14,7 +15,7 @@ from xsdm.scorers.compose import Spread, Stacked, WithSpread
 
 @dataclass(frozen=True)
 class Assessment:
-    """``suitability``, and the layers of ``novelty``; for the present also any ``uncertainty``."""
+    """The map of ``predict`` and those of ``novelty``; for the present also any ``uncertainty``."""
 
     present: xr.Dataset
     future: xr.Dataset | None
@@ -27,8 +28,12 @@ def assess(
 ) -> Assessment:
     """Lazy if the predictors are. ``distance=False`` leaves out that layer of ``novelty``.
 
+    A spatial model refuses a ``future``.
+
     One task gives all the layers of a chunk, so compute them together.
     """
+    if future is not None and model.place is not None:
+        raise not_transferable("scenarios are of another time")
     novelty = novelty_scorer(model, distance=distance)
     present = _layers(env, model, novelty, distance=distance, spread=model.scorer.has_spread)
     projected = None
@@ -44,7 +49,7 @@ def _layers(
     stack = stack_for(env, [prepared])
     scorer = prepared.scorer
     attrs = novelty_attrs(model.predictors, distance=distance)
-    attrs["suitability"] = map_attrs(stack, scorer, model)
+    attrs[model.training.family.output] = map_attrs(stack, scorer, model)
     if spread:
         attrs["uncertainty"] = map_attrs(stack, Spread(scorer), model)
         scorer = WithSpread(scorer)

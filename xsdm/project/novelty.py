@@ -76,7 +76,7 @@ def novelty(
     attrs = novelty_attrs(names)
     prepared = [
         replace(
-            prepare(each, env, check_units=False),
+            prepare(each, env, check_units=False, placed=False),
             scorer=chain(scorer, _renumbering(each.predictors, names)),
             outputs=len(attrs),
         )

@@ -19,6 +19,7 @@ from xsdm.project.scoring import (
     Key,
     Prepared,
     check_no_dim,
+    family_for,
     map_attrs,
     model_labels,
     prepare,
@@ -42,16 +43,17 @@ def predict(
     predictors: Sequence[str] | None = None,
     check_units: bool = True,
 ) -> Map:
-    """Map how suitable each cell is for the species, from 0 to 1.
+    """Map how suitable each cell is for the species, from 0 to 1; or its expected count.
 
     The layers may be those that the model was fitted on, or those of another region or time:
-    they match the model's predictors by name, and others are ignored.
+    they match the model's predictors by name, and others are ignored. A model fitted with
+    ``spatial=True`` maps only the layers of its fit: for others, pass ``model.potential``.
 
     Parameters
     ----------
     model
-        A ``Model`` from ``fit`` or ``load``; a fitted classifier, Pipeline or LightGBM booster; or
-        a mapping of these, such as the result of ``fit_species``, for a map of each.
+        A ``Model`` from ``fit`` or ``load``; a fitted classifier, regressor, Pipeline or LightGBM
+        booster; or a mapping of these, such as the result of ``fit_species``, for a map of each.
     dim
         The dimension for a mapping: by default ``species`` after ``fit_species``, else ``model``.
     predictors
@@ -61,8 +63,9 @@ def predict(
     -------
     DataArray
         ``suitability`` as float32, on the layers' grid and with any other dimensions that they
-        have, such as scenarios. A cell is NaN where any predictor is missing. If the layers are
-        lazy, so is the map: nothing is read until it is plotted, written or computed.
+        have, such as scenarios; for counts and regressors, ``abundance`` per unit of effort. A
+        cell is NaN where any predictor is missing. If the layers are lazy, so is the map: nothing
+        is read until it is plotted, written or computed.
 
     See Also
     --------
@@ -85,7 +88,18 @@ def predict(
     True
     """
     ready = partial(prepare, env=env, clamp=clamp, check_units=check_units, predictors=predictors)
-    return _map(env, model, ready, "suitability", dim)
+    return _map(env, model, ready, _output_of(model), dim)
+
+
+def _output_of(model: AnyModel | Mapping[Key, AnyModel]) -> str:
+    models = model.values() if isinstance(model, Mapping) else [model]
+    outputs = {family_for(each).output for each in models}
+    if len(outputs) > 1:
+        raise ValueError(
+            "Some of these models give suitability and some abundance, which one map cannot hold. "
+            "Predict each kind apart."
+        )
+    return next(iter(outputs), "suitability")
 
 
 @described(predict)
@@ -97,7 +111,7 @@ def uncertainty(
     clamp: bool = False,
     check_units: bool = True,
 ) -> Map:
-    """Map the standard deviation of suitability.
+    """Map the standard deviation of suitability, or of abundance.
 
     For an ensemble it is the members' disagreement; for BART and the Gaussian process, the
     posterior's; for background replicates, theirs, plus any posterior's.
@@ -117,6 +131,7 @@ def uncertainty(
         prepared = prepare(each, env, clamp=clamp, check_units=check_units)
         return replace(prepared, scorer=Spread(prepared.scorer))
 
+    _output_of(model)
     return _map(env, model, ready, "uncertainty", dim)
 
 
@@ -125,7 +140,7 @@ def richness(
     env: xr.Dataset,
     models: Mapping[Key, Model],
     *,
-    binary: bool = True,
+    binary: bool | None = None,
     clamp: bool = False,
     check_units: bool = True,
 ) -> Map:
@@ -136,13 +151,22 @@ def richness(
     models
         A model for each species, as from ``fit_species``.
     binary
-        Count the species at or above their own thresholds. False sums their suitabilities.
+        True counts the species at or above their own thresholds. False sums their predictions.
+        The default is to count, unless all the models give probabilities for a survey's
+        ``response``: their sum is the expected richness, which thresholds would inflate.
 
     Returns
     -------
     DataArray
         ``richness`` as float32, NaN where any model lacks a predictor; lazy if the layers are.
     """
+    if any(family_for(model).is_count for model in models.values()):
+        raise ValueError(
+            "Models of counts give abundance, which says nothing of how many species there are. "
+            "Sum the maps of predict for total abundance, or fit presence and absence for richness."
+        )
+    if binary is None:
+        binary = not all(map(_gives_probabilities, models.values()))
     species = []
     for model in models.values():
         prepared = prepare(model, env, clamp=clamp, check_units=check_units)
@@ -152,6 +176,10 @@ def richness(
     stack = stack_for(env, species)
     data = score_sum(stack, species, "richness")
     return cast(Map, stack.wrap(data, "richness", units="species", xsdm_version=__version__))
+
+
+def _gives_probabilities(model: AnyModel) -> bool:
+    return isinstance(model, Model) and bool(model.provenance.get("probabilities"))
 
 
 def _map(

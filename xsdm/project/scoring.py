@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from operator import attrgetter
 from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,14 +23,17 @@ from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
 from xsdm.grid.stack import Block, Stack, layer_names
 from xsdm.prepare.scenario_checks import UNCHECKED_MARK, check_something_changes
+from xsdm.project.whereabouts import Positions, SameLayers, check_same_world
 from xsdm.scorers.affine import Clamp
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Stacked, chain, total
+from xsdm.scorers.place import AXES, Placed
 from xsdm.scorers.tiles import score_into
+from xsdm.sites.family import Family
 
 
 class Classifier(Protocol):
-    """Another library's fitted model: a classifier, a Pipeline or a LightGBM booster."""
+    """Another library's fitted model: a classifier, regressor, Pipeline or LightGBM booster."""
 
     @property
     def predict(self) -> Callable[..., object]: ...
@@ -52,6 +56,9 @@ class Prepared:
     """For each layer whose units are to be checked."""
     places: Places | None
     outputs: int = 1
+    positions: Positions | None = None
+    """For a spatial model, whose scorer takes these after the predictors."""
+    same_layers: SameLayers | None = None
 
 
 def prepare(
@@ -61,7 +68,9 @@ def prepare(
     clamp: bool = False,
     check_units: bool = True,
     predictors: Sequence[str] | None = None,
+    placed: bool = True,
 ) -> Prepared:
+    """``placed=False`` leaves out a spatial model's term for place, and so its refusals."""
     available = layer_names(env, Grid.of(env))
     trained: Mapping[Hashable, TrainedLayer] = {}
     places = None
@@ -88,7 +97,32 @@ def prepare(
         for name, layer in zip(schema.names, layers, strict=True)
         if name in trained and UNCHECKED_MARK not in env.variables[layer].attrs
     }
-    return Prepared(schema, scorer, tuple(layers), guard, by_layer, places)
+    prepared = Prepared(schema, scorer, tuple(layers), guard, by_layer, places)
+    return _with_place(prepared, model, env) if placed and isinstance(model, Model) else prepared
+
+
+def _with_place(prepared: Prepared, model: Model, env: xr.Dataset) -> Prepared:
+    if model.place is None:
+        return prepared
+    stack = Stack.of(env, prepared.layers)
+    unbounded = np.tile([[-np.inf], [np.inf]], AXES)  # No position is a code for "missing".
+    guard = prepared.guard
+    return replace(
+        prepared,
+        scorer=Placed(prepared.scorer, model.place),
+        guard=replace(guard, trained=np.hstack([guard.trained, unbounded])),
+        same_layers=check_same_world(model, model.place, stack),
+        positions=Positions.of(model.place, stack.grid),
+    )
+
+
+def family_for(model: AnyModel) -> Family:
+    """What its map holds."""
+    if isinstance(model, Model):
+        return model.training.family
+    from xsdm.models.lowering import family_of
+
+    return family_of(model)
 
 
 def stack_for(env: xr.Dataset, models: Sequence[Prepared]) -> Stack:
@@ -108,10 +142,13 @@ class _Run:
     layers: tuple[Hashable, ...]
     scorer: Scorer
     outputs: int
+    positions: Positions | None
 
-    def score(self, layers: Mapping[Hashable, Array], out: Array) -> None:
+    def score(self, block: Block, layers: Mapping[Hashable, Array], out: Array) -> None:
         pairs = zip(self.schema.names, self.layers, strict=True)
         inputs = [self.schema.encode(name, layers[layer]) for name, layer in pairs]
+        if self.positions is not None:
+            inputs += self.positions(block)
         score_into(self.scorer, inputs, out)
 
 
@@ -121,19 +158,21 @@ class _Job:
 
     names: tuple[Hashable, ...]
     runs: tuple[_Run, ...]
-    checks: tuple[UnitCheck, ...]
+    checks: tuple[UnitCheck | SameLayers, ...]
     summed: bool
 
     @classmethod
     def of(cls, stack: Stack, models: Sequence[Prepared], *, summed: bool) -> "_Job":
         runs = []
-        for schema, group in groupby(models, key=lambda model: model.schema):
+        for (schema, positions), group in groupby(models, key=attrgetter("schema", "positions")):
             alike = list(group)
             scorers = tuple(model.scorer for model in alike)
             joined = total(scorers) if summed or len(scorers) == 1 else Stacked(scorers)
             outputs = sum(model.outputs for model in alike)
-            runs.append(_Run(schema, alike[0].layers, chain(alike[0].guard, joined), outputs))
-        return cls(stack.names, tuple(runs), _unit_checks(stack, models), summed)
+            scorer = chain(alike[0].guard, joined)
+            runs.append(_Run(schema, alike[0].layers, scorer, outputs, positions))
+        same_layers = [model.same_layers for model in models if model.same_layers is not None]
+        return cls(stack.names, tuple(runs), (*_unit_checks(stack, models), *same_layers), summed)
 
     def __call__(self, block: Block, out: Array) -> None:
         layers = dict(zip(self.names, block.layers, strict=True))
@@ -141,11 +180,11 @@ class _Job:
             part = np.empty_like(out)
             out[:] = 0
             for run in self.runs:
-                run.score(layers, part)
+                run.score(block, layers, part)
                 out += part
         else:
             for run in self.runs:
-                run.score(layers, out[: run.outputs])
+                run.score(block, layers, out[: run.outputs])
                 out = out[run.outputs :]
         self.check(block)
 
@@ -202,7 +241,7 @@ def map_attrs(stack: Stack, scorer: Scorer, model: AnyModel | None = None) -> di
     if isinstance(model, Model):
         attrs["xsdm_model"] = model.name
         attrs["xsdm_seed"] = model.provenance["seed"]
-        if model.has_threshold:
+        if model.has_threshold and not model.training.family.is_count:
             attrs["xsdm_threshold"] = model.threshold
     elif model is not None:
         attrs["xsdm_model"] = type(model).__name__
