@@ -11,21 +11,26 @@ from xsdm.common.seeds import derive
 from xsdm.fitting.training import Algorithm, Options, Recipe
 from xsdm.fitting.wrapper import Wrapper
 from xsdm.models.fitted import Fitted
-from xsdm.models.gam import GAM
+from xsdm.models.maxent import Maxent
 from xsdm.models.names import ALGORITHMS
+from xsdm.scorers.affine import Affine
+from xsdm.scorers.appended import Appended
+from xsdm.scorers.base import Scorer
 from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import Sites
 
-_EXTREME = 0.01  # Of the records: the effort beyond so few is too unsure to follow.
+# Quantiles of the effort at the records. Beyond them it is too unsure to follow; and background
+# with next to no weight would leave a model free to call all unsearched ground suitable.
+_SURE_RANGE = 0.1, 0.99
 
 
 class BiasCorrected(Wrapper):
     """Learns what the records would be if the bias layers were the same everywhere.
 
-    An additive model of predictors and bias layers together tells the two apart (after Warton et
-    al. 2013). Its terms for the bias layers are the search effort, by which the background is
-    weighted, so that it shares the records' bias. Given to the recipe as predictors instead, the
-    layers would reach only some of a forest's splits and of an ensemble's small models.
+    The recipe learns with the bias layers as further predictors, which are then held at their
+    medians among the records (after Warton et al. 2013). That alone leaves bias in the splits of a
+    forest, and in the small models of an ensemble, that were not offered those layers. So the
+    background is also weighted by an estimate of the search effort, to share the records' bias.
     """
 
     def __init__(self, recipe: Recipe) -> None:
@@ -33,11 +38,17 @@ class BiasCorrected(Wrapper):
         _refuse_envelopes(recipe)
 
     def _train(self, sites: Sites, options: Options, seed: int) -> Fitted:
-        effort = search_effort(sites, derive(seed, "effort"))
-        zeros = ~sites.y
-        effort /= np.average(effort[zeros], weights=sites.weight[zeros])
-        weighted = sites.assign(weight=sites.weight * np.where(zeros, effort, 1.0))
-        return self.recipe._train(weighted, options, seed)
+        names = [f"bias layer {number + 1}" for number in range(sites.bias.shape[1])]
+        both = with_columns(sites, names, sites.bias)
+        effort = _search_effort(both, derive(seed, "effort"))
+        weighted = both.assign(weight=sites.weight * np.where(sites.y, 1.0, effort))
+        usual = np.median(sites.bias[sites.y], axis=0)
+        fitted = self.recipe._train(weighted, options, seed).behind(constants(usual))
+        if "contributions" in fitted.tables:
+            shares = fitted.tables["contributions"].drop(names)
+            fitted.tables["contributions"] = 100 * shares / shares.sum()
+        varies = np.ptp(score_rows(fitted.scorer, sites.complete.X)) > 0
+        return replace(fitted, learned=fitted.learned and bool(varies))
 
 
 def _refuse_envelopes(recipe: Recipe) -> None:
@@ -52,15 +63,20 @@ def _refuse_envelopes(recipe: Recipe) -> None:
         )
 
 
-def search_effort(sites: Sites, seed: int) -> Array:
-    """At each site, up to a constant factor."""
-    names = [f"bias layer {number + 1}" for number in range(sites.bias.shape[1])]
-    both = with_columns(sites, names, sites.bias)
-    additive = Algorithm(GAM())._train(both, Options(), seed).link_scorer
-    anywhere = np.tile(sites.complete.X[0], (len(sites), 1))
-    log_effort = score_rows(additive, np.hstack([anywhere, sites.bias]))[:, 0]
-    highest = np.quantile(log_effort[sites.y], 1 - _EXTREME)
-    return np.exp(np.clip(log_effort - highest, -20, 0))
+def _search_effort(sites: Sites, seed: int) -> Array:
+    """The bias layers' part of an additive model, with a mean of 1 over the background."""
+    additive = Algorithm(Maxent(features="lqh"))._train(sites, Options(), seed).link_scorer
+    X = np.tile(sites.complete.X[0], (len(sites), 1))
+    X[:, -sites.bias.shape[1] :] = sites.bias
+    log_effort = score_rows(additive, X)[:, 0]
+    lowest, highest = np.quantile(log_effort[sites.y], _SURE_RANGE)
+    effort = np.exp(np.clip(log_effort, lowest, highest) - highest)
+    return effort / np.average(effort[~sites.y], weights=sites.weight[~sites.y])
+
+
+def constants(values: Array) -> Scorer:
+    """The inputs, and then further ones that have these values everywhere."""
+    return Appended(Affine(np.zeros((len(values), 1)), values))
 
 
 def with_columns(sites: Sites, names: Sequence[Hashable], values: Array) -> Sites:

@@ -10,7 +10,7 @@ from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError
 from xsdm.common.parallel import one_blas_thread
 from xsdm.common.seeds import derive
-from xsdm.fitting.bias import BiasCorrected, with_columns
+from xsdm.fitting.bias import BiasCorrected, constants, with_columns
 from xsdm.fitting.training import Algorithm, Options, Recipe
 from xsdm.fitting.wrapper import Wrapper
 from xsdm.models.encoding import spread_out
@@ -85,10 +85,10 @@ def _corrected(shape: Scorer, survey: Sites, seed: int) -> Scorer:
     """Of the predictors alone. It appends the guides: numbers that presence should rise with."""
     log_odds = chain(shape, _log_odds(score_rows(shape, survey.X).max()))
     guides = {"records' log odds": score_rows(log_odds, survey.X)[:, 0]}
-    front = [Appended(log_odds)]
+    front: list[Scorer] = [Appended(log_odds)]
     if np.ptp(survey.effort):
         guides["log effort"] = np.log(survey.effort / np.median(survey.effort))
-        front.append(Appended(Affine.row(np.zeros(1))))
+        front.append(constants(np.zeros(1)))
     values = np.column_stack(list(guides.values()))
     forest = Algorithm(RandomForest(n_trees=200, min_leaf=3))
     guided = with_columns(survey, list(guides), values).assign(effort=1)
