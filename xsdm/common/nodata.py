@@ -30,7 +30,7 @@ def refuse_codes(name: Hashable, values: Array, trained: Array | None = None) ->
     """Refuse a usual no-data code that lies far from the other values, and from ``trained``."""
     for extreme in values.min(), values.max():
         # A layer stored as float32 holds a neighbour of the code.
-        codes = _CODES[np.isclose(_CODES, extreme, rtol=1e-7, atol=0)]
+        codes = _CODES[np.abs(_CODES - extreme) <= 1e-7 * abs(extreme)]
         if not len(codes):
             continue
         rest = values[values != extreme]

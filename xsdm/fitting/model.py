@@ -67,7 +67,8 @@ class Model:
     counts
         The sites used, and those left out by reason.
     left_out
-        The reason for each record that was left out, by its position in the table. Not saved.
+        The reason for each record that was left out, by its position in the table. The rows of
+        ``survey=`` count on, after the records and any background that was given. Not saved.
     notes
         What the fit adapted or doubted. Each was also a warning.
     study_area

@@ -38,7 +38,7 @@ class Assembled:
     """Of the zeros, in words."""
     counts: dict[str, int]
     left_out: pd.Series
-    """The reason, by the number of the record."""
+    """The reason, by ``Sites.record``."""
     notes: list[str]
 
 
@@ -121,7 +121,6 @@ class Pool:
         given = own | (~self._is_record & (self.sites.record < self.survey_start))
         faults = {reason: is_faulty & given for reason, is_faulty in self.faults.items()}
         kept = given & self._usable
-        own = own & self._is_record
         is_thinned = self.sites.source == Source.RECORD
         if self.thin and is_thinned.any():
             cells = np.where(kept & is_thinned, self.sites.cell, NONE)
@@ -129,7 +128,7 @@ class Pool:
             kept &= ~faults[_SHARED_CELL]
         rows = np.flatnonzero(kept)
         rows = rows[np.argsort(~self.sites.y[rows], kind="stable")]
-        kind, area, added = self._background(name, own, seed)
+        kind, area, added = self._background(name, own & self._is_record, seed)
         sites = Sites.joined([self.sites[rows], *added])
 
         scored = sites.scored
@@ -138,17 +137,9 @@ class Pool:
         counts |= lost
         _check_enough(counts, fewest, needs_zeros=kind != "none" and not sites.family.is_count)
         check_values(scored, is_chosen=self.is_chosen)
-        left_out = pd.Series(
-            {
-                int(row): reason
-                for reason, rows in faults.items()
-                for row in np.flatnonzero(rows & own)
-            },
-            dtype=object,
-            name="reason",
-        )
-        sites = with_groups(sites, seed)
-        return Assembled(sites, area, ORIGINS[kind], counts, left_out.sort_index(), notes)
+        sites = _with_groups(sites, seed)
+        left_out = _reasons(faults, own)
+        return Assembled(sites, area, ORIGINS[kind], counts, left_out, notes)
 
     def _roles(self, sites: Sites) -> dict[str, Array]:
         """The rows of each kind, by the words that count them."""
@@ -254,7 +245,16 @@ def _check_enough(counts: dict[str, int], fewest: int, *, needs_zeros: bool) -> 
         )
 
 
-def with_groups(sites: Sites, seed: int) -> Sites:
+def _reasons(faults: Mapping[str, Array], rows: Array) -> pd.Series:
+    """Of those of these rows that are left out, by their numbers."""
+    reasons = np.full(len(rows), None)
+    for reason, is_faulty in faults.items():
+        reasons[is_faulty & rows] = reason
+    left_out = np.flatnonzero(reasons)
+    return pd.Series(reasons[left_out], left_out, dtype=object, name="reason")
+
+
+def _with_groups(sites: Sites, seed: int) -> Sites:
     is_known = sites.group != NONE
     if is_known.all() or not is_known.any():
         return sites

@@ -63,10 +63,18 @@ def _marks(column: pd.Series) -> Array:
     return np.array([*marks, Mark.EMPTY])[position]
 
 
+def column_of(table: pd.DataFrame, name: Hashable) -> pd.Series:
+    if name not in table.columns:
+        check_choice("column", name, table.columns)
+    column = table[name]
+    if isinstance(column, pd.DataFrame):
+        raise ValueError(f"Several columns are named {name!r}. Rename or drop all but one.")
+    return column
+
+
 def declared_marks(table: pd.DataFrame, response: Hashable) -> Array:
     """The ``Mark`` of each row, by the column that the user named."""
-    check_choice("column", response, table.columns)
-    column = table[response]
+    column = column_of(table, response)
     marks = _marks(column)
     if Mark.UNKNOWN in marks:
         strange = [value for value in column.dropna().unique() if mark_of(value) == Mark.UNKNOWN]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, listing, refusal
-from xsdm.sites.response import Mark, declared_marks, mark_of
+from xsdm.sites.response import Mark, column_of, declared_marks, mark_of
 
 
 class Response(NamedTuple):
@@ -27,8 +27,7 @@ class Response(NamedTuple):
 def read_response(table: pd.DataFrame, name: Hashable, *, is_count: bool) -> Response:
     if not is_count:
         return Response.of_marks(declared_marks(table, name))
-    check_choice("column", name, table.columns)
-    counts = _counts(table[name])
+    counts = _counts(column_of(table, name))
     is_empty = np.isnan(counts)
     marks = np.select([is_empty, counts == 0], [Mark.EMPTY, Mark.ABSENT], Mark.PRESENT)
     return Response(marks, np.where(is_empty, 1.0, counts))
@@ -63,13 +62,13 @@ def read_long(
     table: pd.DataFrame, name: Hashable, species: Array, *, is_count: bool
 ) -> tuple[Response, dict[int, str]]:
     """A column of many species, and by their numbers those whose rows cannot be read."""
-    check_choice("column", name, table.columns)
+    column = column_of(table, name)
     try:
         return read_response(table, name, is_count=is_count), {}
     except ValueError as error:
         whole_error = error
     failures = {}
-    for code, rows in table[[name]].groupby(species):
+    for code, rows in column.to_frame().groupby(species):
         try:
             read_response(rows, name, is_count=is_count)
         except ValueError as error:
@@ -90,7 +89,7 @@ def read_wide(
     """A matrix with a column per species, NaN where unknown; and those that cannot be read."""
     matrix = np.full((len(table), len(names)), np.nan, order="F")
     failures = {}
-    for name in names:
+    for name in set(names).difference(table.columns):
         check_choice("column", name, table.columns)
     for position, name in enumerate(names):
         try:
