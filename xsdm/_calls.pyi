@@ -1,6 +1,5 @@
 from .fitting.fit import fit_rasters as fit_rasters
 from .fitting.fit import fit_species_rasters as fit_species_rasters
-from .grid.sampling import sample as sample
 from .prepare.background import sample_background as sample_background
 from .prepare.background import sampling_effort as sampling_effort
 from .prepare.background import target_group_background as target_group_background
@@ -9,6 +8,7 @@ from .prepare.clean import clean as clean
 from .prepare.masks import background_mask as background_mask
 from .prepare.pca import pca as pca
 from .prepare.pca import transform as transform
+from .prepare.sample import sample as sample
 from .prepare.selection import select_predictors as select_predictors
 from .prepare.sources import atlas_points as atlas_points
 from .prepare.sources import describe_sources as describe_sources

@@ -16,8 +16,8 @@ from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice
 from xsdm.evaluation.metrics import LOWER_IS_BETTER
 from xsdm.grid.grid import Grid
-from xsdm.grid.sampling import sample
 from xsdm.prepare.pca import pca
+from xsdm.prepare.sample import sample
 from xsdm.report.maps import frame_axes, map_coordinates, plot_map
 from xsdm.report.style import BLUE, at_most, axes_or_new, colour, legend_beside, marker, styled
 
