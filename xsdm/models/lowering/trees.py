@@ -71,7 +71,7 @@ def lightgbm_forest(model_text: str, scale: float = 1.0) -> Forest:
         value=np.append(threshold, scale * column("leaf_value", float)),
         category_set=with_leaves(sets),
         set_members=_bit_sets(lines("cat_boundaries"), column("cat_threshold", "<u4")),
-    )
+    ).rounded()
 
 
 def _bit_sets(boundary_lines: list[str], words: Array) -> Array:
@@ -115,7 +115,7 @@ def sklearn_forest(trees: Sequence[Any], scale: float, offset: float = 0.0) -> F
         input=column("feature"),
         value=np.where(left < 0, leaf_values, _before_float32_rounding(column("threshold"))),
     )
-    return Forest(**columns, offset=offset)
+    return Forest(**columns, offset=offset).rounded()
 
 
 def grown_forest(trees: Trees) -> Forest:
@@ -130,7 +130,7 @@ def grown_forest(trees: Trees) -> Forest:
             is_leaf, trees.value / len(trees.sizes), _before_float32_rounding(trees.value)
         ),
     )
-    return Forest(**columns)
+    return Forest(**columns).rounded()
 
 
 def stochtree_forest(container_json: str, draws: int, offset: float) -> Forest:
