@@ -141,7 +141,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         classes = np.unique(labels)
         if len(classes) > 2:
             raise ValueError(
-                f"Only binary classification is supported, but y has {listing(classes)}."
+                f"Only binary classification is supported, but y has {listing(classes)}. For "
+                "counts, use xsdm.fit(sites, model, response='count', family='poisson')."
             )
         if len(classes) == 2 and means_presence(*classes):
             raise ValueError(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
@@ -133,6 +134,8 @@ class Foreign(Estimator):
 
 def _last_step(estimator: BaseEstimator) -> tuple[BaseEstimator, str]:
     """The step that learns the response, and the keyword by which weights reach it."""
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV) and is_regressor(estimator):
+        return _last_step(estimator.estimator)
     if not isinstance(estimator, Pipeline):
         return estimator, "sample_weight"
     name, step = estimator.steps[-1]

@@ -58,6 +58,7 @@ class RandomForest(Estimator):
         given true absences or ``balance=False``, so that the probabilities stay calibrated.
     max_features
         Predictors tried at each split: a count, a share, "sqrt", "log2", or None for all.
+        It is rounded down, or for counts up.
     min_leaf
         Rows in a leaf. By default 1; for counts, the ``min_leaf_`` that predicts best out of bag.
     max_samples
@@ -84,9 +85,10 @@ class RandomForest(Estimator):
             check_positive(name, getattr(self, name))
         X, ordering = ordered_by_response(sites)
         ranked = Ranked.of(X)
-        n_tried = _count_tried(self.max_features, X.shape[1])
-        strata = [np.arange(len(sites))]
         is_count = sites.family.is_count
+        # With one predictor to try, large leaves mix habitats and overrate the poorer ones.
+        n_tried = _count_tried(self.max_features, X.shape[1], np.ceil if is_count else np.floor)
+        strata = [np.arange(len(sites))]
         if self.downsample and not is_count:
             strata = [np.flatnonzero(sites.y), np.flatnonzero(~sites.y)]
         size = min(*map(len, strata), max(self.max_samples // len(strata), 1))
@@ -145,7 +147,9 @@ def _chances(weights: Array) -> Array | None:
     return weights / weights.sum() if np.ptp(weights) else None
 
 
-def _count_tried(max_features: int | float | str | None, n_predictors: int) -> int:
+def _count_tried(
+    max_features: int | float | str | None, n_predictors: int, rounded: np.ufunc
+) -> int:
     if max_features is None:
         return n_predictors
     if isinstance(max_features, str):
@@ -159,7 +163,7 @@ def _count_tried(max_features: int | float | str | None, n_predictors: int) -> i
         raise ValueError(
             f"max_features must be a count, a share, 'sqrt' or 'log2', got {max_features!r}."
         )
-    return max(int(count), 1)
+    return max(int(rounded(count)), 1)
 
 
 @described()
