@@ -1,4 +1,4 @@
-"""What a model learned: importance, response curves and interactions."""
+"""What a model learned: importance, response curves, interactions and Shapley values."""
 
 from xsdm.explain.importance import contributions, permutation_importance
 from xsdm.explain.response import (
@@ -7,6 +7,7 @@ from xsdm.explain.response import (
     partial_dependence,
     response_curves,
 )
+from xsdm.explain.shapley_values import shapley
 
 __all__ = [
     "contributions",
@@ -15,4 +16,5 @@ __all__ = [
     "partial_dependence",
     "permutation_importance",
     "response_curves",
+    "shapley",
 ]

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
-from xsdm.common.messages import with_context
+from xsdm.common.messages import warn, with_context
 from xsdm.fitting.model import Model
 from xsdm.fitting.species import SpeciesModels
 
@@ -29,6 +29,17 @@ def check_models(model: Models, dim: str | None) -> None:
             )
     if dim is not None and isinstance(model, Model):
         raise ValueError("dim= names the dimension for a mapping of models; this is one model.")
+
+
+def environmental(model: Model, what: str) -> Model:
+    """The model without any term for place, which no predictor can account for."""
+    if model.place is None:
+        return model
+    warn(
+        f"{what} explain only the environmental part of this spatial model, and not its term for "
+        "place. Pass model.potential to say so."
+    )
+    return model.potential
 
 
 def dimension(models: Mapping[Any, Model], dim: str | None) -> str:

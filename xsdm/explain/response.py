@@ -14,6 +14,7 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.schema import as_names
+from xsdm.explain.bands import band, check_refits
 from xsdm.explain.importance import contributions
 from xsdm.explain.per_model import (
     Models,
@@ -71,9 +72,12 @@ def partial_dependence(
     *,
     points: int = 50,
     method: str = "average",
+    level: float | None = None,
     dim: str | None = None,
 ) -> xr.DataArray:
     """Suitability over the training range of one predictor, or of two, or over their classes.
+
+    For counts it is abundance. Of a spatial model, it is that of ``model.potential``.
 
     Parameters
     ----------
@@ -84,6 +88,9 @@ def partial_dependence(
     method
         "average" takes the mean prediction over the training sites (a fixed 320 of them at most).
         "mean" holds the other predictors at their mean or commonest class, as dismo does.
+    level
+        For a model from ``model.bootstrap(n)``: the level of a band, such as 0.9. Its ends are the
+        coordinates ``lower`` and ``upper``.
 
     Returns
     -------
@@ -109,18 +116,30 @@ def partial_dependence(
     if len(names) not in (1, 2) or len(set(names)) < len(names):
         raise ValueError(f"Name one predictor, or two different ones; got {predictors!r}.")
     if isinstance(model, Model):
-        return _dependence(model, names, points, method)
-    surfaces = explain_each(model, lambda _, each: _dependence(each, names, points, method))
+        return _dependence(model, names, points, method, level)
+    surfaces = explain_each(model, lambda _, each: _dependence(each, names, points, method, level))
     return _joined(surfaces, model, dimension(model, dim))
 
 
-def _dependence(model: Model, names: Iterable[Hashable], points: int, method: str) -> xr.DataArray:
+def _dependence(
+    model: Model, names: Iterable[Hashable], points: int, method: str, level: float | None
+) -> xr.DataArray:
     steps = {name: _steps(model, name, points) for name in names}
-    columns = _varied(model, _sites(model, method), steps)
-    scores = score_columns(model.scorer, list(columns), np.float64)
-    means = scores.reshape(*map(len, steps.values()), -1).mean(axis=-1)
+    columns = list(_varied(model, _sites(model, method), steps))
     coords = [(name, model.schema.decode(name, values)) for name, values in steps.items()]
-    return xr.DataArray(means, coords, name="suitability")
+    family = model.training.family
+
+    def surface(scorer: Scorer) -> xr.DataArray:
+        scores = score_columns(scorer, columns, np.float64)
+        means = scores.reshape(*map(len, steps.values()), -1).mean(axis=-1)
+        return xr.DataArray(means, coords, name=family.output)
+
+    if level is None:
+        return surface(model.scorer)
+    check_refits(model, level)
+    surfaces = xr.concat([surface(each) for each in (model.scorer, *model.refits)], "refit")
+    ends = band(surfaces, level, family.bounds)
+    return ends["estimate"].assign_coords(lower=ends["lower"], upper=ends["upper"])
 
 
 def _joined(surfaces: list[xr.DataArray], models: Mapping[Any, Model], dim: str) -> xr.DataArray:
@@ -152,6 +171,7 @@ def response_curves(
     *,
     points: int = 50,
     method: str = "average",
+    level: float | None = None,
     dim: str | None = None,
 ) -> dict[Hashable, xr.DataArray]:
     """``partial_dependence`` for each predictor.
@@ -175,7 +195,7 @@ def response_curves(
         dim = dimension(model, dim)
         users = dict.fromkeys(names, model) if names else dict(_by_predictor(model))
     return {
-        name: partial_dependence(own, [name], points=points, method=method, dim=dim)
+        name: partial_dependence(own, [name], points=points, method=method, level=level, dim=dim)
         for name, own in users.items()
     }
 
