@@ -32,6 +32,7 @@ nav:
       - Records: records.md
       - Preparing data: data.md
       - Fitting and judging models: models.md
+      - Surveys, counts and communities: surveys.md
       - Maps and scenarios: maps.md
       - The two papers: papers.md
       - Scaling up: scaling.md
