@@ -73,6 +73,8 @@ class Cells(NamedTuple):
     rows: Array
     columns: Array
     values: dict[Hashable, Array]
+    step: Array | None = None
+    """For layers that vary in time or depth."""
 
 
 Region = Callable[[Block], Array]

@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-import geopandas as gpd
 import numpy as np
-import xarray as xr
 
 from xsdm.arrays import Array
 from xsdm.common.schema import is_text
 from xsdm.grid.blockwise import reduce_blocks
-from xsdm.grid.grid import Grid, Raster
+from xsdm.grid.grid import Grid
 from xsdm.grid.picking import values_at_steps
-from xsdm.grid.points import Points, as_points, locate
 from xsdm.grid.stack import Block, Stack
 
 Picked = list[Array]
@@ -74,37 +71,3 @@ def values_at(
     cells = picker.rows, picker.columns
     picked = reduce_blocks(stack, picker, join_picked, "sample", cells=cells)
     return picker.values(stack.names, picked)
-
-
-def sample(raster: Raster, points: Points) -> gpd.GeoDataFrame:
-    """Read the predictors at points.
-
-    Parameters
-    ----------
-    raster
-        The predictors, or a map.
-    points
-        A GeoDataFrame in any CRS, or a table with lon/lat or x/y columns.
-
-    Returns
-    -------
-    GeoDataFrame
-        The same rows in the same order, plus a column per layer; NaN off the grid. A point on
-        a cell's edge takes the cell to its east or south. A column that has a layer's name is
-        replaced.
-
-    Examples
-    --------
-    >>> env = xsdm.datasets.virtual_landscape((40, 50))
-    >>> records = xsdm.datasets.virtual_species(env).presences(50, random_state=0)
-    >>> list(env[["temperature", "rainfall"]].sdm.sample(records))
-    ['species', 'geometry', 'temperature', 'rainfall']
-    """
-    if isinstance(raster, xr.DataArray) and raster.name is None:
-        raster = raster.rename("value")
-    stack = Stack.of(raster)
-    values = values_at(stack, *locate(stack.grid, points))
-    sampled = as_points(points, stack.grid.crs).copy()
-    for name, column in values.items():
-        sampled[name] = column
-    return sampled

@@ -36,15 +36,6 @@ class Order(NamedTuple):
     region: Region | None = None
 
 
-class StepCells(NamedTuple):
-    """Drawn cells, each with its step."""
-
-    cells: Cells
-    step: Array
-    n_repeated: int
-    """Cells that came again, since their step had too few."""
-
-
 def step_ranks(axes: Sequence[Steps], step: Array) -> Array:
     """The numbers that the steps would have if every axis were sorted."""
     shape = [len(axis) for axis in axes]
@@ -122,7 +113,7 @@ def draw_at_steps(
     has_mask: bool = False,
     has_bias: bool = False,
     exclude: tuple[Array, Array, Array] | None = None,
-) -> list[StepCells]:
+) -> list[Cells]:
     """Fill every order in one pass, which reads only the steps that are asked for.
 
     The stack ends as a ``Lottery``'s does. ``exclude`` has rows, columns and steps; -1 for all.
@@ -147,7 +138,7 @@ def draw_at_steps(
     ]
 
 
-def _filled(names: Sequence[Hashable], quotas: dict[int, int], drawn: list[Picked]) -> StepCells:
+def _filled(names: Sequence[Hashable], quotas: dict[int, int], drawn: list[Picked]) -> Cells:
     """A step with too few cells repeats them: its share matters more than distinct cells."""
     found = np.array([len(picked[0]) for picked in drawn])
     counts = np.where(found > 0, list(quotas.values()), 0)
@@ -156,8 +147,8 @@ def _filled(names: Sequence[Hashable], quotas: dict[int, int], drawn: list[Picke
         for picked, count in zip(drawn, counts, strict=True)
     ]
     _, rows, columns, *values = join_picked(filled)
-    cells = Cells(rows, columns, dict(zip(names, values, strict=False)))
-    return StepCells(cells, np.repeat(list(quotas), counts), int((counts - found).sum()))
+    step = np.repeat(list(quotas), counts)
+    return Cells(rows, columns, dict(zip(names, values, strict=False)), step)
 
 
 def _draw_in_memory(stack: Stack, job: _Job) -> list[_Drawn]:

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import product
 from typing import cast
 
+import dask.array as da
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -187,6 +188,16 @@ def sampling_effort(env: xr.Dataset, records: Points, *, bandwidth_km: float) ->
     scale = np.sqrt(2) * bandwidth_km
     job = partial(_effort, centres / scale, counts.astype(float), scale)
     return cast(Map, stack.wrap(map_blocks(stack, job, "effort"), "effort"))
+
+
+def static_effort(stack: Stack, records: Points, bandwidth_km: float) -> xr.DataArray:
+    """``sampling_effort`` once for all the steps, whose valid cells may differ."""
+    grid = stack.grid
+    cells = da.zeros(grid.shape, chunks=tuple(stack.chunks[dim] for dim in grid.dims))
+    blank = xr.Dataset({"blank": (grid.dims, cells)}, grid.coordinates(stack.source))
+    return sampling_effort(
+        blank if stack.is_lazy else blank.compute(), records, bandwidth_km=bandwidth_km
+    )
 
 
 def _effort(centres: Array, counts: Array, scale: float, block: Block, out: Array) -> None:

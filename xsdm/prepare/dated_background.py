@@ -12,10 +12,10 @@ import xarray as xr
 from xsdm.arrays import Array
 from xsdm.common.messages import warn
 from xsdm.common.seeds import derive
-from xsdm.grid.lottery import draw_cells
+from xsdm.grid.lottery import Cells, draw_cells
 from xsdm.grid.points import Points, cell_points, locate
 from xsdm.grid.stack import Stack
-from xsdm.grid.step_lottery import Order, StepCells, draw_at_steps, share_out
+from xsdm.grid.step_lottery import Order, draw_at_steps, share_out
 from xsdm.grid.steps import Steps
 from xsdm.grid.time_axes import on_one_time_axis
 from xsdm.prepare.matching import Match, has_columns, match_for, match_steps, step_columns, stepped
@@ -60,7 +60,7 @@ def _draw(
     mask: xr.DataArray | None,
     bias: xr.DataArray | None = None,
     exclude: tuple[Array, Array, Array] | None = None,
-) -> list[StepCells]:
+) -> list[Cells]:
     stack = shares.stack
     for what, layer in ("mask", mask), ("bias", bias):
         if layer is not None:
@@ -103,29 +103,37 @@ def dated_background(
     """What ``sample_background`` gives: a draw for each seed."""
     draws = _draw(shares, size, seeds, mask, bias, exclude)
     first = draws[0]
-    if first.n_repeated:
+    if (
+        n_repeated := pd.MultiIndex.from_arrays([first.rows, first.columns, first.step])
+        .duplicated()
+        .sum()
+    ):
         warn(
             f"Some steps have fewer cells than their share of {size:,} background points, so "
-            f"{first.n_repeated:,} points repeat a cell."
+            f"{n_repeated:,} points repeat a cell."
         )
-    if len(first.step) < size:
+    if len(first.rows) < size:
         warn(
             f"{size:,} background points were wanted, but some steps have no cell that qualifies: "
-            f"took {len(first.step):,}."
+            f"took {len(first.rows):,}."
         )
     return cell_points(
         shares.stack.grid,
-        np.concatenate([each.cells.rows for each in draws]),
-        np.concatenate([each.cells.columns for each in draws]),
-        replicate=np.repeat(np.arange(len(draws)), [len(each.step) for each in draws]),
+        np.concatenate([each.rows for each in draws]),
+        np.concatenate([each.columns for each in draws]),
+        replicate=np.repeat(np.arange(len(draws)), [len(each.rows) for each in draws]),
         **step_columns(shares.axes, np.concatenate([each.step for each in draws])),
     )
 
 
-def fixed_sample(stack: Stack, size: int, mask: xr.DataArray | None) -> pd.DataFrame:
-    """The layers at some valid cells, which are the same each time, spread over any steps."""
+def draw_evenly(stack: Stack, size: int, seed: int, mask: xr.DataArray | None) -> Cells:
+    """Valid cells in proportion to area, spread evenly over any steps."""
     stack = stepped(stack, None)
     if not stack.extra:
-        return pd.DataFrame(draw_cells(stack, size, seeds=[0], mask=mask)[0].values)
-    (drawn,) = _draw(step_shares(stack, None, None), size, [0], mask)
-    return pd.DataFrame(drawn.cells.values)
+        return draw_cells(stack, size, [seed], mask=mask)[0]
+    return _draw(step_shares(stack, None, None), size, [seed], mask)[0]
+
+
+def fixed_sample(stack: Stack, size: int, mask: xr.DataArray | None) -> pd.DataFrame:
+    """The layers at some valid cells, which are the same each time."""
+    return pd.DataFrame(draw_evenly(stack, size, 0, mask).values)

@@ -26,6 +26,8 @@ from xsdm.io.date_spans import (
 
 Match: TypeAlias = Mapping[Hashable, Hashable] | None
 
+_LEAST_COMPACT_DATE = 1000_01_01
+
 
 def match_option() -> None:
     """The option that several calls share, for ``described``.
@@ -138,20 +140,24 @@ def step_columns(axes: tuple[Steps, ...], step: Array) -> dict[str, Array]:
     }
 
 
-def record_times(points: Points, match: Match = None) -> Array:
-    """When each record was made, in years or in the unit of a column of numbers; NaN if unknown."""
-    table = points if isinstance(points, pd.DataFrame) else pd.DataFrame(index=range(len(points)))
-    name = (match or {}).get("time")
-    columns = [table[name]] if name in table else date_columns(table, "time")
+def record_times(table: pd.DataFrame, name: Hashable | None = None) -> Array:
+    """When each record was made, in years or as a column of numbers has it; NaN if unknown."""
+    if name is not None:
+        check_choice("column", name, table.columns)
+    columns = date_columns(table, "time") if name is None else [table[name]]
+    if not columns and (numbered := find_column(table.columns, "timebp", "time")) is not None:
+        columns = [table[numbered]]
+    if len(columns) == 1 and columns[0].dtype.kind in "iuf":
+        numbers = _numbers(columns[0])
+        if not (numbers > _LEAST_COMPACT_DATE).any():
+            return numbers.copy()
     spans = Spans(*np.full((2, len(table)), np.nan))
     for column in columns:
         either = [date_spans(column, Reading(order)) for order in possible_orders(column)]
-        if (doubtful := np.abs(either[0].first - either[-1].first) > 0).any():
+        doubtful = (np.abs(either[0].first - either[-1].first) > 0) & np.isnan(spans.first)
+        if doubtful.any():
             raise either_way_round(column, doubtful)
         spans = spans.otherwise(either[0])
-    numbers = find_column(table.columns, "timebp", "time")
-    if not columns and numbers is not None:
-        return _numbers(table[numbers])
     return spans.middle
 
 
@@ -263,7 +269,7 @@ def _is_in_own_unit(axis: Steps, column: pd.Series) -> bool:
         return False
     numbers = _numbers(column)
     if axis.kind == "years":
-        is_compact_date = (numbers > 10_000_000) & (numbers > axis.high.max())
+        is_compact_date = (numbers > _LEAST_COMPACT_DATE) & (numbers > axis.high.max())
         has_parts = axis.length < 1 and bool((numbers % 1 == 0).all())
         return not (is_compact_date.any() or has_parts)
     return axis.kind == "dayofyear" and bool((numbers <= 366).any())

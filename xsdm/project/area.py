@@ -103,7 +103,7 @@ def lazy_class_areas(layer: xr.DataArray, edges: Sequence[float]) -> xr.DataArra
     stack = Stack.of(layer)
     job = partial(_block_areas, np.array(edges, float))
     blocks = map_blocks(stack, job, "area", outputs=len(edges), dtype=float, summary=True)
-    coords = {dim: layer[dim].values for dim in stack.extra if dim in layer.coords}
+    coords = {dim: layer[dim].variable for dim in stack.extra if dim in layer.coords}
     return xr.DataArray(blocks.sum(axis=(-2, -1)), coords, ("class", *stack.extra))
 
 
