@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -58,27 +58,30 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _OneBlasThread:
-    """Keeps BLAS serial while any fit runs: results then repeat, whatever the core count."""
+class WhileAnyThread:
+    """A setting of the whole process, which holds from the first thread in to the last one out."""
 
-    def __init__(self) -> None:
+    def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:
+        self._setting = setting
+        self._held = ExitStack()
         self._lock = threading.Lock()
         self._users = 0
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = _blas().limit(limits=1)
+                self._held.enter_context(self._setting())
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                self._held.close()
 
 
-one_blas_thread = _OneBlasThread()
+one_blas_thread = WhileAnyThread(lambda: _blas().limit(limits=1))
+"""Keeps BLAS serial while any fit runs: results then repeat, whatever the core count."""
 
 
 def progress(label: str | None, total: int) -> tqdm:

@@ -16,6 +16,7 @@ from dask.delayed import Delayed
 from numpy.typing import DTypeLike
 
 from xsdm.arrays import Array
+from xsdm.common.allocator import buffers_reused
 from xsdm.common.parallel import compute, map_threads, serial, thread_count
 from xsdm.common.schema import Schema
 from xsdm.grid.grid import Grid
@@ -87,13 +88,13 @@ def _map_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> Array:
     if task.summary:
         shape[-2:] = 1, 1
     out = np.empty((task.outputs or 1, *shape), task.dtype)
-    with serial():
+    with serial(), buffers_reused:
         task.fill(window, task.layers(arrays), out)
     return out if task.outputs else out[0]
 
 
 def _reduce_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> object:
-    with serial():
+    with serial(), buffers_reused:
         return task.job(task.block(window, task.layers(arrays), ()))
 
 
@@ -153,7 +154,8 @@ def _inputs(
 
 
 def _read_all(readers: tuple[Reader, ...], window: tuple[slice, ...]) -> list[Array]:
-    return [reader[window] for reader in readers]
+    with buffers_reused:
+        return [reader[window] for reader in readers]
 
 
 def _read_together(arrays: list[da.Array]) -> da.Array:
