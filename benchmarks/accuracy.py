@@ -14,74 +14,154 @@ import contextlib
 import json
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
 
 import dask
+import geopandas as gpd
 import numpy as np
 import pandas as pd
+from sklearn.metrics import log_loss
 
 import xsdm
 from xsdm.evaluation import auc
 
+SURVEY_SITES = 200
 
-def fit_region(records, background, about, model, names):
-    options = {
-        "predictors": about["predictors"],
-        "categorical": about["categorical"],
-        "cv": None,
-        "random_state": 0,
-    }
-    if background is None:
-        return xsdm.fit_species(records, model, by="spid", group="group", species=names, **options)
+
+@dataclass(frozen=True)
+class Region:
+    records: pd.DataFrame
+    background: pd.DataFrame
+    surveys: dict
+    """For each group of species: the sites' predictors, and a column per species."""
+    options: dict
+
+    @classmethod
+    def read(cls, folder, about):
+        def located(name):
+            table = pd.read_csv(folder / name)
+            points = gpd.points_from_xy(table["x"], table["y"])
+            return gpd.GeoDataFrame(table, geometry=points, crs=about["crs"])
+
+        surveys = {
+            group: (located(files["test_env"]), pd.read_csv(folder / files["test_pa"]))
+            for group, files in about["groups"].items()
+        }
+        options = {key: about[key] for key in ("predictors", "categorical")}
+        options |= {"cv": None, "random_state": 0}
+        return cls(located("train_po.csv.gz"), located("train_bg.csv.gz"), surveys, options)
+
+    def records_of(self, name):
+        return self.records[self.records["spid"] == name]
+
+    def survey_of(self, name):
+        sites, seen = self.surveys[self.records_of(name)["group"].iloc[0]]
+        return sites.assign(seen=seen[name])
+
+    def fit(self, name, model, **options):
+        own = self.records_of(name)
+        return xsdm.fit(own, model, background=self.background, **self.options, **options)
+
+
+def from_records(region, names, model, *, target_group=False, spatial=False):
+    """For each species: what was seen at the test sites, and what was predicted or None."""
     fitted = {}
-    for name in names:
-        own = records[records["spid"] == name]
+    if target_group:
+        options = {"by": "spid", "group": "group", "species": names, "spatial": spatial}
+        fitted = xsdm.fit_species(region.records, model, **options, **region.options)
+    for name in () if target_group else names:
         with contextlib.suppress(xsdm.CannotFitError):
-            fitted[name] = xsdm.fit(own, model, background=background, **options)
-    return fitted
+            fitted[name] = region.fit(name, model, spatial=spatial)
+    for name in names:
+        test = region.survey_of(name)
+        yield test["seen"], fitted[name].predict(test) if name in fitted else None
 
 
-def score_region(folder, about, model, target_group, most):
-    """The mean AUC and correlation, and how many species have no model."""
-    records = pd.read_csv(folder / "train_po.csv.gz")
-    background = None if target_group else pd.read_csv(folder / "train_bg.csv.gz")
-    names = records["spid"].unique()[:most]
-    with dask.config.set(num_workers=1):
-        fitted = fit_region(records, background, about, model, names)
-    groups = records.groupby("spid")["group"].first()[names]
-    scores = []
-    for group, members in groups.groupby(groups):
-        env = pd.read_csv(folder / about["groups"][group]["test_env"])
-        seen = pd.read_csv(folder / about["groups"][group]["test_pa"])
-        for name in members.index:
-            if name not in fitted:
-                scores.append((0.5, 0))
-                continue
-            predicted = pd.Series(fitted[name].predict(env))
-            scores.append((auc(seen[name], predicted), np.nan_to_num(predicted.corr(seen[name]))))
-    return *np.mean(scores, axis=0), len(names) - len(fitted)
+def with_survey(region, names, model, *, records=True, survey=True, spatial=False):
+    """As ``from_records``, but some of the test sites are learned from, and not scored."""
+    for number, name in enumerate(names):
+        sites = region.survey_of(name).sample(frac=1, random_state=number)
+        size = min(SURVEY_SITES, len(sites) // 2)
+        learn, test = sites[:size], sites[size:]
+        if learn["seen"].value_counts().reindex([0, 1], fill_value=0).min() < 2:
+            continue
+        predicted = None
+        with contextlib.suppress(xsdm.CannotFitError):
+            if records:
+                options = {"survey": learn, "response": "seen"} if survey else {}
+                fitted = region.fit(name, model, spatial=spatial, **options)
+            else:
+                fitted = xsdm.fit(learn, model, response="seen", **region.options)
+            predicted = fitted.predict(test)
+        yield test["seen"], predicted
+
+
+def species_scores(seen, predicted):
+    if predicted is None:
+        return {"auc": 0.5, "correlation": 0, "failed": 1}
+    return {
+        "auc": auc(seen, predicted),
+        "correlation": np.nan_to_num(seen.corr(pd.Series(predicted, seen.index))),
+        "log loss": log_loss(seen, predicted.astype(float)),
+        "failed": 0,
+    }
 
 
 def score(root, most, job):
     warnings.simplefilter("ignore")
-    model, target_group = job
-    regions = json.loads((root / "regions.json").read_text())
-    found = {
-        region: score_region(root / region, about, model, target_group, most)
-        for region, about in regions.items()
+    label, predictions = job
+    scores = {}
+    for name, about in json.loads((root / "regions.json").read_text()).items():
+        region = Region.read(root / name, about)
+        with dask.config.set(num_workers=1):
+            pairs = predictions(region, region.records["spid"].unique()[:most])
+            scores[name] = pd.DataFrame(species_scores(*pair) for pair in pairs)
+    means = pd.DataFrame({name: own.mean() for name, own in scores.items()})
+    overall = means.mean(axis=1)
+    row = {"Model": label, "Mean AUC": f"{overall['auc']:.4f}"}
+    row["Correlation"] = overall["correlation"]
+    if predictions.func is with_survey:
+        row |= {"Log loss": overall["log loss"], "Species": sum(map(len, scores.values()))}
+    row["Failed"] = int(sum(own["failed"].sum() for own in scores.values()))
+    return row | {
+        name: f"{own['auc']:.3f}, {own['correlation']:.2f}" for name, own in means.items()
     }
-    areas, correlations, failures = zip(*found.values(), strict=True)
-    row = {"Model": model, "Mean AUC": f"{np.mean(areas):.4f}"}
-    row |= {"Correlation": np.mean(correlations), "Failed": sum(failures)}
-    return row | {region: f"{own[0]:.3f}, {own[1]:.2f}" for region, own in found.items()}
+
+
+def tables(models, default):
+    """By its heading, each table's rows: a label, and what gives the predictions."""
+    group = partial(from_records, target_group=True)
+    both = partial(with_survey, model=default)
+    return {
+        "`xsdm.fit` with random background (by region: AUC, correlation)": {
+            model: partial(from_records, model=model) for model in models
+        },
+        "`xsdm.fit_species` with target-group background": {
+            model: partial(group, model=model) for model in models
+        },
+        "The default ensemble with `spatial=True`": {
+            "random background": partial(from_records, model=default, spatial=True),
+            "target-group background": partial(group, model=default, spatial=True),
+        },
+        "Records with `survey=`": {
+            "records alone": partial(both, survey=False),
+            "survey alone": partial(both, records=False),
+            "both": both,
+            "both, glm": partial(both, model="glm"),
+            "both, `spatial=True`": partial(both, spatial=True),
+        },
+    }
 
 
 def run(settings):
     root = settings.nceas or settings.data / "nceas"
-    names = settings.size(["ensemble", *xsdm.models.ALGORITHMS], ["maxent"])
+    models = settings.size(["ensemble", *xsdm.models.ALGORITHMS], ["maxent"])
+    job = partial(score, root, settings.size(None, 1))
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        job = partial(score, root, settings.size(None, 1))
-        random, group = (pool.map(job, [(name, kind) for name in names]) for kind in (False, True))
-        yield "`xsdm.fit` with random background (by region: AUC, correlation)", random
-        yield "`xsdm.fit_species` with target-group background", group
+        started = {
+            heading: pool.map(job, rows.items())
+            for heading, rows in tables(models, default=models[0]).items()
+        }
+        yield from started.items()

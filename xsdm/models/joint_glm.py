@@ -156,14 +156,16 @@ def _solve(sites: Sites, columns: Array, records_term: int) -> tuple[Array, Arra
 def _says_if_occupied(sites: Sites) -> Array:
     """The rows that say only whether their area is occupied: the survey's, and perhaps all.
 
-    Records are points, unless they have areas and the background holds none of their sites. Then
-    the two are the occupied and the empty cells of a grid.
+    Records are points, unless they and the background have areas and no site in common. Then the
+    two are the occupied and the empty cells of a grid.
     """
     is_record = sites.source == Source.RECORD
-    if (sites.effort[is_record] != 1).any():
+    is_background = sites.source == Source.BACKGROUND
+    has_area = sites.effort != 1
+    if has_area[is_record].any() and has_area[is_background].any():
         values = pd.DataFrame(np.column_stack([sites.X, sites.bias, sites.effort]))
         site = pd.util.hash_pandas_object(values, index=False).to_numpy()
-        is_among = np.isin(site[is_record], site[sites.source == Source.BACKGROUND])
+        is_among = np.isin(site[is_record], site[is_background])
         if not is_among.any() and pd.Index(site[is_record]).is_unique:
             return np.ones(len(sites), bool)
     return sites.source == Source.SURVEY
