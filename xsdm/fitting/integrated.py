@@ -34,8 +34,9 @@ from xsdm.sites.table import Sites, Source
 _TRUST = 0.7  # The slope that the records' log odds have until the survey says otherwise.
 _TRUST_VARIANCE = 0.25
 _TREND_VARIANCE = 0.5  # Of all the linear terms together.
-_BUMP_VARIANCES = (0.3, 1.0, 3.0, 10.0)
-_FOREST_SHARE = 0.3
+_BUMP_VARIANCES = (1.5, 5.0)
+_FOREST_SHARE = 0.5  # At most: it has half of that with so many sites of the rarer class.
+_FOREST_SITES = 10
 _LEAST_ODDS = 1e-3
 _KNOTS = 64
 
@@ -94,7 +95,8 @@ def _corrected(shape: Scorer, survey: Sites, seed: int) -> Scorer:
     guided = with_columns(survey, list(guides), values).assign(effort=1)
     with one_blas_thread:
         members = _process(survey, values), forest._train(guided, Options(), seed).scorer
-    return chain(*front, Combine(members, np.array([1 - _FOREST_SHARE, _FOREST_SHARE])))
+    share = _FOREST_SHARE * survey.rarer_count / (survey.rarer_count + _FOREST_SITES)
+    return chain(*front, Combine(members, np.array([1 - share, share])))
 
 
 def _log_odds(highest: float) -> Scorer:

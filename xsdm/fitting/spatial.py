@@ -27,13 +27,14 @@ from xsdm.scorers.tiles import score_rows
 from xsdm.sites.table import NONE, Sites, Source
 
 # docs/benchmarks/accuracy.md says what these were chosen on. Lengths are shares of the radius.
-_DECAY = 0.35  # Odds fall with this power of the distance to the nearest record,
+_DECAY = 0.45  # Odds fall with this power of the distance to the nearest record,
 _DECAY_BEYOND = 2.0  # and by this much more beyond the edge of the range.
 _NEAR = 0.2  # Of the records' spacing: nearer than this says no more.
 _LEAST_SPACING = 0.005
 _KNOTS = 96
 _LENGTHS = (0.1, 0.25, 0.6)
 _VARIANCES = (0.01, 0.3, 1.0, 3.0, 10.0)
+_GROUP_DECAY = 0.3  # Less, since the target group's surface says some of the same.
 _GROUP_LENGTH = 0.15
 _GROUP_VARIANCE = 0.1
 _GROUP_ZEROS = 2000
@@ -76,7 +77,7 @@ def _radius(positions: Array) -> float:
     return float(np.sqrt((positions - positions[0]).var(axis=0).sum()))
 
 
-def _nearness(records: Array, radius: float) -> Scorer:
+def _nearness(records: Array, radius: float, decay: float = _DECAY) -> Scorer:
     """Zero as far from a record as records usually are from each other, and falling from there."""
     records = np.unique(records, axis=0)
     gaps = KDTree(records).query(records, k=2)[0][:, 1].clip(max=radius)
@@ -84,7 +85,7 @@ def _nearness(records: Array, radius: float) -> Scorer:
     # No record is anywhere near as isolated as a place beyond this would be.
     edge = max(2 * gaps.max(), _radius(records) / 2, spacing)
     distances = np.r_[0, np.geomspace(_NEAR * spacing / 10, 100 * edge, _KNOTS)]
-    shifts = -_DECAY * np.log((distances / spacing + _NEAR) / (1 + _NEAR))
+    shifts = -decay * np.log((distances / spacing + _NEAR) / (1 + _NEAR))
     shifts -= _DECAY_BEYOND * np.log(np.maximum(distances / edge, 1))
     curve = Curves.of([Curve.through(0, distances, shifts)], "sum")
     return chain(Nearest(records, squared=True), Link("sqrt"), curve)
@@ -92,10 +93,9 @@ def _nearness(records: Array, radius: float) -> Scorer:
 
 def _records_shift(fitted: Fitted, sites: Sites, positions: Array, seed: int) -> Scorer:
     radius = _radius(positions)
-    nearness = _nearness(positions[sites.y], radius)
     zeros = np.flatnonzero(~sites.y)
-    if not len(zeros) or np.isin(sites.species[zeros], [NONE, sites.species[sites.y][0]]).all():
-        return nearness
+    if np.isin(sites.species[zeros], [NONE, sites.species[sites.y][0]]).all():
+        return _nearness(positions[sites.y], radius)
     # A target group shows where people looked, so the species' share of its records means much.
     rng = np.random.default_rng(derive(seed, "place"))
     rows = np.r_[np.flatnonzero(sites.y), rng.permutation(zeros)[:_GROUP_ZEROS]]
@@ -107,7 +107,7 @@ def _records_shift(fitted: Fitted, sites: Sites, positions: Array, seed: int) ->
         features=np.empty((len(rows), 0)),
         slope_variances=np.empty(0),
     )
-    return total([nearness, smooth.bumps])
+    return total([_nearness(positions[sites.y], radius, _GROUP_DECAY), smooth.bumps])
 
 
 def _survey_shift(fitted: Fitted, sites: Sites, positions: Array) -> Scorer:

@@ -29,6 +29,7 @@ from xsdm.project.scoring import (
 )
 from xsdm.scorers.compose import Spread, Stacked, chain
 from xsdm.scorers.curves import at_least
+from xsdm.scorers.refits import with_refits
 
 _MODELS_PER_TASK = 16  # Bounds a task's output, however many models there are.
 
@@ -113,13 +114,15 @@ def uncertainty(
 ) -> Map:
     """Map the standard deviation of suitability, or of abundance.
 
-    For an ensemble it is the members' disagreement; for BART and the Gaussian process, the
-    posterior's; for background replicates, theirs, plus any posterior's.
+    For a model from ``model.bootstrap(n)`` it is that of the refits. Without those, for an
+    ensemble it is the members' disagreement; for BART and the Gaussian process, the posterior's;
+    for background replicates, theirs, plus any posterior's. A spatial model's term for place
+    rescales it, and adds none of its own.
 
     Parameters
     ----------
     model
-        A ``Model`` of one of those kinds, or a mapping of them.
+        A ``Model`` with refits or of one of those kinds, or a mapping of them.
 
     Returns
     -------
@@ -128,6 +131,8 @@ def uncertainty(
     """
 
     def ready(each: AnyModel) -> Prepared:
+        if isinstance(each, Model):
+            each = replace(each, scorer=with_refits(each.scorer, each.refits))
         prepared = prepare(each, env, clamp=clamp, check_units=check_units)
         return replace(prepared, scorer=Spread(prepared.scorer))
 
