@@ -170,8 +170,9 @@ class Spread(Scorer, storable=False):
     def __post_init__(self) -> None:
         if not self.scorer.has_spread:
             raise ValueError(
-                "This model has no measure of uncertainty. Ensembles, models averaged over "
-                "replicates, 'bart' and 'gp' have one."
+                "This model has no measure of uncertainty yet. Get one with model = "
+                "model.bootstrap(100). Ensembles, models averaged over replicates, 'bart' and 'gp' "
+                "have one of their own."
             )
 
     def __call__(self, tile: Array) -> Array:

@@ -30,6 +30,7 @@ from xsdm.scorers.lanes import (
     store,
 )
 from xsdm.scorers.nearest_scan import Coarse, scan
+from xsdm.scorers.nearest_screen import screen, screen_tables
 from xsdm.scorers.patches import PATCH, none_done, value_range
 
 _LEAF = 16  # Points in a leaf of the tree, which the search for candidates takes as lanes.
@@ -172,9 +173,13 @@ def _through_tree(
 ) -> None:
     width, dimensions = tile.shape[1], points.shape[1]
     stack = np.empty(64, np.intp)
+    # Beyond so many points, ``screen`` is quicker. A patch's first cells decide for the rest.
+    most = max(len(points) // 4, _MOST_CANDIDATES) if squared else len(points)
+    given_up = -1
     for cell in range(0, width, CELLS):
-        if is_done[cell // PATCH]:
+        if is_done[cell // PATCH] or cell // PATCH == given_up:
             continue
+        measured = 0
         best = splat(np.inf, CELLS)
         stack[0], depth = 0, 1
         while depth:
@@ -193,9 +198,15 @@ def _through_tree(
                 stack[depth], stack[depth + 1] = left + 1 - is_right, left + is_right
                 depth += 2
                 continue
+            measured += nodes[node, 1] - nodes[node, 0]
+            if measured > most and cell % PATCH == 0:
+                given_up = cell // PATCH
+                break
             for k in range(nodes[node, 0], nodes[node, 1]):
                 best = minimum(_distance(tile, cell, points, k, squared), best)
         store(out, cell, best)
+        if cell // PATCH != given_up and (cell + CELLS == width or (cell + CELLS) % PATCH == 0):
+            is_done[cell // PATCH] = True
 
 
 def _in_leaves(rows: Array) -> Array:
@@ -235,6 +246,10 @@ class Nearest(Scorer):
         is_worth_it = not self.squared and _LEAF < len(self.points) <= _MOST_SCANNED
         return Coarse.of(self.points) if is_worth_it else None
 
+    @cached_property
+    def _screen_tables(self) -> tuple[Array, Array]:
+        return screen_tables(self._tree[0])
+
     @property
     def gains_from_neighbours(self) -> bool:
         return len(self.points) > _LEAF
@@ -252,4 +267,6 @@ class Nearest(Scorer):
             scan(tile, self._coarse, out, is_done)
         else:
             _through_tree(tile, points, boxes, nodes, bool(self.squared), out, is_done)
+            if not is_done.all():
+                screen(tile, leaves, *self._screen_tables, out, is_done)
         return out
