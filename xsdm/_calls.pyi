@@ -15,9 +15,15 @@ from .prepare.sources import describe_sources as describe_sources
 from .prepare.sources import range_points as range_points
 from .prepare.terrain import terrain as terrain
 from .prepare.thin import thin as thin
+from .project.applicability import applicability as applicability
 from .project.area import area as area
 from .project.area import binary as binary
+from .project.centre import centre as centre
 from .project.change import variance_shares as variance_shares
+from .project.explanations import limiting_factor as limiting_factor
+from .project.explanations import shapley as shapley
+from .project.interval import area_interval as area_interval
+from .project.interval import interval as interval
 from .project.novelty import novelty as novelty
 from .project.predict import predict as predict
 from .project.predict import richness as richness

@@ -83,6 +83,11 @@ class DatasetAccessor(_Accessor):
     uncertainty = _Forward(lambda: _calls.uncertainty)
     richness = _Forward(lambda: _calls.richness)
     novelty = _Forward(lambda: _calls.novelty)
+    applicability = _Forward(lambda: _calls.applicability)
+    shapley = _Forward(lambda: _calls.shapley)
+    limiting_factor = _Forward(lambda: _calls.limiting_factor)
+    interval = _Forward(lambda: _calls.interval)
+    area_interval = _Forward(lambda: _calls.area_interval)
 
 
 @xr.register_dataarray_accessor("sdm")
@@ -91,5 +96,6 @@ class DataArrayAccessor(_Accessor):
 
     area = _Forward(lambda: _calls.area)
     binary = _Forward(lambda: _calls.binary)
+    centre = _Forward(lambda: _calls.centre)
     variance_shares = _Forward(lambda: _calls.variance_shares)
     plot = _Forward(lambda: _calls.plot_map)

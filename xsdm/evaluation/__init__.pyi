@@ -8,6 +8,7 @@ from .clustering import cluster_maps as cluster_maps
 from .clustering import dunn_index as dunn_index
 from .comparison import compare_samples as compare_samples
 from .counts import evaluate_counts as evaluate_counts
+from .dissimilarity import applicability as applicability
 from .folds import BufferedLeaveOneOut as BufferedLeaveOneOut
 from .folds import Checkerboard as Checkerboard
 from .folds import EnvironmentalClusters as EnvironmentalClusters
@@ -25,3 +26,5 @@ from .ranking import track_metrics as track_metrics
 from .regression import best_subset as best_subset
 from .thresholds import find_threshold as find_threshold
 from .thresholds import tss_curve as tss_curve
+from .time_folds import SpaceTimeBlocks as SpaceTimeBlocks
+from .time_folds import TimeBlocks as TimeBlocks

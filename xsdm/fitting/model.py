@@ -253,7 +253,8 @@ class Model:
         """What prediction compares each numeric predictor with."""
         columns = zip(self.schema.names, self.training.X.T, strict=True)
         numeric = {name: column for name, column in columns if name not in self.schema.categorical}
-        return trained_layers(numeric, self.provenance.get("units", {}))
+        about = self.provenance
+        return trained_layers(numeric, about.get("units", {}), about.get("varying", ()))
 
     @cached_property
     def nodata_guard(self) -> NodataGuard:

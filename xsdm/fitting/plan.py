@@ -23,6 +23,7 @@ from xsdm.fitting.refitter import Refitter
 from xsdm.fitting.scores import Rule, Validation, check_rule, no_threshold
 from xsdm.fitting.spatial import Spatial
 from xsdm.fitting.splits import CV, make_folds
+from xsdm.fitting.time_splits import with_times
 from xsdm.fitting.training import Options, Recipe, distinct_notes, map_fits, train
 from xsdm.fitting.validation import HeldOut, hold_out, score_folds, validate_later
 from xsdm.grid.points import Points
@@ -74,8 +75,10 @@ class Plan:
             counts_records=isinstance(recipe, Integrated) and recipe.counts_records,
         )
         pool = assemble_tables(request) if env is None else assemble_rasters(env, request)
+        pool = with_times(pool, request.points, call.cv, call.match)
         recipe._check_family(pool.sites.family)
         about: dict[str, object] = {"versions": _versions(), "balance": bool(call.balance)}
+        about |= pool.about
         if rule := getattr(request.records, "attrs", {}).get("thinning"):
             about["thinned_before"] = str(rule)
         roles = "weights", "groups", "effort"
@@ -92,7 +95,9 @@ class Plan:
             schema = pool.sites.schema
             stack = Stack.of(env, schema.names)
             about |= _describe(stack)
-            if call.pca is True:  # It uses no response, so it is fitted once for all folds.
+            # It uses no response, so it is fitted once for all folds. With steps the training rows
+            # serve, as for a table, since they sample the steps that matter.
+            if call.pca is True and not pool.sites.axes:
                 numeric = [name for name in schema.names if name not in schema.categorical]
                 options = replace(options, pca=pca(env, mask=call.mask_layer, predictors=numeric))
         is_default = isinstance(recipe, Ensemble) and not recipe.members and recipe.method == "mean"

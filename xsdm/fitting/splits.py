@@ -13,6 +13,8 @@ from xsdm.common.messages import check_choice
 from xsdm.common.seeds import derive
 from xsdm.evaluation.folds import BufferedLeaveOneOut, SpatialBlocks, Split, Splitter, balance
 from xsdm.evaluation.knndm import KNNDM
+from xsdm.evaluation.time_folds import TimeSplitter
+from xsdm.fitting.time_splits import time_splits
 from xsdm.sites.pool import borrowed
 from xsdm.sites.table import NONE, Sites
 
@@ -42,6 +44,9 @@ def make_folds(cv: CV, sites: Sites, seed: int) -> Folds:
     seed = derive(seed, "folds")
     if sites.family.is_count:
         sites = sites.assign(response=_is_abundant(sites))
+    if isinstance(cv, TimeSplitter):
+        splits = time_splits(cv, sites)
+        return Folds(splits, repr(cv), is_pooled=_is_lopsided(splits, sites))
     is_scored = sites.is_tested
     if is_scored.all():
         return _make_folds(cv, sites, seed)
@@ -92,9 +97,13 @@ def _make_folds(cv: CV, sites: Sites, seed: int) -> Folds:
     if not hasattr(cv, "split"):
         raise TypeError(f"cv must be 'spatial', a number, a splitter or None, got {cv!r}.")
     splits = _split_by(cv, sites, has_groups, seed)
-    is_lopsided = any(sites.y[test].all() or not sites.y[test].any() for _, test in splits)
+    is_lopsided = _is_lopsided(splits, sites)
     description = type(cv).__name__ if isinstance(cv, PredefinedSplit) else repr(cv)
     return Folds(splits, description, is_pooled=is_lopsided or isinstance(cv, BufferedLeaveOneOut))
+
+
+def _is_lopsided(splits: list[Split], sites: Sites) -> bool:
+    return any(sites.y[test].all() or not sites.y[test].any() for _, test in splits)
 
 
 def _split_by(cv: Splits, sites: Sites, has_groups: bool, seed: int) -> list[Split]:

@@ -1,6 +1,6 @@
 """Refusing a predictor that comes in other units than it was trained in."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +46,8 @@ class TrainedLayer:
     """At the training sites."""
     low: float
     high: float
+    has_steps: bool = False
+    """Then a cell's training value is that of one date or depth, and says little of another."""
 
     def compare_unit(self, unit: object) -> None:
         """Refuse a stated unit that is certainly another, and warn of one that may be."""
@@ -88,7 +90,7 @@ class TrainedLayer:
         trained = f"ran from {self.low:.4g} to {self.high:.4g}"
         if is_temperature(self.name, self.unit) and (
             (outside.mean() > 0.6 and impossible_temperature(self.values, probes))
-            or (is_whole and degrees_for_tenths(self.values, probes))
+            or (is_whole and not self.has_steps and degrees_for_tenths(self.values, probes))
         ):
             raise other_units(
                 f"Predictor {self.name!r} is in other units than in training: it {trained}, and "
@@ -99,7 +101,14 @@ class TrainedLayer:
         for description, (scale, offset) in _CONVERSIONS.items():
             converted = probes * scale + offset
             fits = np.mean(np.abs(converted - middle) < 0.75 * span) > 0.9
-            if fits and len(probes) >= FEWEST_CELLS and np.ptp(converted) > span / 20:
+            # One step may well be a tenth of the others, as a dry day is, but hardly ten times all.
+            is_telling = not self.has_steps or scale < 1 or offset != 0
+            if (
+                fits
+                and is_telling
+                and len(probes) >= FEWEST_CELLS
+                and np.ptp(converted) > span / 20
+            ):
                 cause = (
                     f"Predictor {self.name!r} may be in other units than in training: its values "
                     f"are about {description} those, which {trained}."
@@ -111,11 +120,18 @@ class TrainedLayer:
 
 
 def trained_layers(
-    columns: Mapping[Hashable, Array], units: Mapping[str, str]
+    columns: Mapping[Hashable, Array], units: Mapping[str, str], varying: Collection[str] = ()
 ) -> dict[Hashable, TrainedLayer]:
     """Those of the training columns that vary."""
     layers = {
-        name: TrainedLayer(name, units.get(str(name)), column, np.nanmin(column), np.nanmax(column))
+        name: TrainedLayer(
+            name,
+            units.get(str(name)),
+            column,
+            np.nanmin(column),
+            np.nanmax(column),
+            str(name) in varying,
+        )
         for name, column in columns.items()
     }
     return {name: layer for name, layer in layers.items() if layer.low < layer.high}
@@ -144,10 +160,12 @@ class UnitCheck:
 
     def __call__(self, block: Block, found: Mapping[Hashable, Array]) -> None:
         """Compare a block with the training sites in it; on another region, with their range."""
-        if self.witnesses.shape[1] < FEWEST_CELLS:
-            is_whole = block.stored[0].shape == block.grid.shape
-            for name, layer in self.layers.items():
+        is_elsewhere = self.witnesses.shape[1] < FEWEST_CELLS
+        is_whole = block.stored[0].shape == block.grid.shape
+        for name, layer in self.layers.items():
+            if is_elsewhere or layer.has_steps:
                 layer.compare_range(found[name], is_whole=is_whole)
+        if is_elsewhere:
             return
         _, rows, columns = self.witnesses
         in_rows = (rows >= block.rows.start) & (rows < block.rows.stop)
@@ -157,4 +175,5 @@ class UnitCheck:
         if len(sites) >= FEWEST_CELLS:
             cells = rows - block.rows.start, columns - block.columns.start
             for name, layer in self.layers.items():
-                layer.compare_cells(sites, found[name][cells])
+                if not layer.has_steps:
+                    layer.compare_cells(sites, found[name][cells])

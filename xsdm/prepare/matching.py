@@ -65,13 +65,17 @@ class Matched:
             warn(f"{what.format(f'{is_faulty.sum():,}')}: {reason}.")
 
 
-def stepped(stack: Stack, match: Match) -> Stack:
-    """The stack with just the dimensions to match: a lone step is static unless it is named."""
+def check_match(match: Match) -> None:
     if match is not None and not isinstance(match, Mapping):
         raise TypeError(
             f"match must name a column for each dimension, as in {{'time': 'eventDate'}}; got "
             f"{match!r}."
         )
+
+
+def stepped(stack: Stack, match: Match) -> Stack:
+    """The stack with just the dimensions to match: a lone step is static unless it is named."""
+    check_match(match)
     for dim in match or ():
         if dim not in stack.source.dims or dim in stack.grid.dims:
             others = [each for each in stack.source.dims if each not in stack.grid.dims]

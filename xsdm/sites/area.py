@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from xsdm.arrays import Array
 from xsdm.grid.geodesy import chord, size_range
 from xsdm.grid.grid import Grid
+from xsdm.grid.lottery import Cells
 from xsdm.grid.points import Places
 from xsdm.prepare.masks import Buffer, within_buffer
 
@@ -82,6 +83,13 @@ class StudyArea:
 
 WHOLE_GRID = StudyArea("the whole grid")
 AS_GIVEN = StudyArea("that of the sites given")
+
+
+def unless_spanning(area: StudyArea, grid: Grid, drawn: Cells) -> StudyArea:
+    """The whole grid, if a buffer holds most of the cells that were drawn from all of it."""
+    if area.buffer and area.buffer.holds(grid, drawn.rows, drawn.columns).mean() >= SPANNING_SHARE:
+        return WHOLE_GRID
+    return area
 
 
 def area_of_mask(mask: xr.DataArray) -> StudyArea:

@@ -18,18 +18,21 @@ from xsdm.grid.lottery import Cells, Lottery, sample_and_draw
 from xsdm.grid.points import Places, Points, locate, swap_hint
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack, categorical_names, is_true
-from xsdm.prepare.background import sampling_effort
+from xsdm.prepare.background import sampling_effort, static_effort
+from xsdm.prepare.dated_background import with_layer_of_same_steps
+from xsdm.prepare.matching import stepped
 from xsdm.scorers.tiles import is_valid
 from xsdm.sites.area import (
     AS_GIVEN,
-    SPANNING_SHARE,
     WHOLE_GRID,
     StudyArea,
     area_around,
     area_of_mask,
+    unless_spanning,
 )
 from xsdm.sites.background import BACKGROUND_SIZE, DRAWN, background_kind
 from xsdm.sites.bias import bias_columns, bias_matrix, layer_names
+from xsdm.sites.dated import Timeline
 from xsdm.sites.given import Given, as_table, describe, role_columns
 from xsdm.sites.options import SiteOptions, SpeciesOptions
 from xsdm.sites.pool import NO_RESPONSE, Pool
@@ -112,7 +115,7 @@ def assemble_tables(request: Request) -> Pool:
 def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
     """Sample the records and draw every species' background, in one pass over the rasters."""
     options = request.options
-    stack = Stack.of(env, layer_names(env, options)).flat("Fitting")
+    stack = stepped(Stack.of(env, layer_names(env, options)), options.match)
     grid = stack.grid
     rows, columns = np.concatenate([locate(grid, points) for points in request.points], axis=1)
     places = reduce(Places.joined, [Places.of(points).on(grid) for points in request.points])
@@ -121,10 +124,13 @@ def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
     pool = replace(pool, sites=pool.sites.assign(cell=cells))
     pool = replace(pool, thin=options.thin and not request.counts_records)
     pool = pool.leaving_out({"off the grid or without coordinates": rows < 0})
+    timeline = Timeline.of(
+        stack, request.points, options.match, background=options.background, seed=request.seed
+    )
+    pool = timeline.applied_to(pool)
     if (rows[: len(request.records)] < 0).mean() > 0.5:
-        pool = replace(
-            pool, notes=tuple(filter(None, [swap_hint(grid, Places.of(request.records))]))
-        )
+        hint = swap_hint(grid, Places.of(request.records))
+        pool = replace(pool, notes=tuple(filter(None, [*pool.notes, hint])))
 
     unmasked = WHOLE_GRID if pool.kind in DRAWN else AS_GIVEN
     areas = dict.fromkeys(pool.names, _stated_area(options, unmasked))
@@ -132,10 +138,14 @@ def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
         for name in pool.chosen:
             own = pool.usable_records(name)
             areas[name] = area_around(cast(Places, own.places), own.cell, grid)
-    values, draws = _read(env, stack, request, pool.kind, areas, (rows, columns))
-    for name, area in areas.items():
-        if area.buffer and area.buffer.holds(grid, *draws[None][:2]).mean() >= SPANNING_SHARE:
-            areas[name] = WHOLE_GRID
+    if stack.extra:
+        values, areas, draws = _read_at_steps(
+            stack, request, pool, timeline, areas, (rows, columns)
+        )
+    else:
+        values, draws = _read(env, stack, request, pool.kind, areas, (rows, columns))
+    if None in draws:
+        areas = {name: unless_spanning(area, grid, draws[None]) for name, area in areas.items()}
     inside = values.pop(_MASK, None)
 
     tables = [pd.DataFrame(values), *(pd.DataFrame(cells.values) for cells in draws.values())]
@@ -150,13 +160,12 @@ def assemble_rasters(env: xr.Dataset, request: Request) -> Pool:
     if inside is not None:
         pool = pool.leaving_out({"outside the mask": ~is_true(inside)})
     drawn = {
-        key: replace(_drawn_sites(pool.sites, cells, table, stack), bias=bias)
+        key: replace(_drawn_sites(pool.sites, cells, table, stack, timeline), bias=bias)
         for (key, cells), table, bias in zip(draws.items(), tables[1:], biases[1:], strict=True)
     }
-    if drawn:
-        keys = {name: name if area.buffer else None for name, area in areas.items()}
-        pool = replace(pool, drawn={name: drawn[key] for name, key in keys.items()})
-    return pool
+    if None in drawn:  # Without steps, the species that span the grid share one draw.
+        drawn = {name: drawn[name if area.buffer else None] for name, area in areas.items()}
+    return replace(pool, drawn=drawn)
 
 
 def _as_frame(points: Points) -> pd.DataFrame:
@@ -283,7 +292,36 @@ def _read(
     return values, dict(zip(regions, draws, strict=True))
 
 
-def _drawn_sites(like: Sites, cells: Cells, values: pd.DataFrame, stack: Stack) -> Sites:
+def _read_at_steps(
+    stack: Stack,
+    request: Request,
+    pool: Pool,
+    timeline: Timeline,
+    areas: dict[Hashable, StudyArea],
+    cells: tuple[Array, Array],
+) -> tuple[dict[Hashable, Array], dict[Hashable, StudyArea], dict[Hashable, Cells]]:
+    """As ``_read``, but in two passes: each species' draw follows the records that are usable."""
+    layers = stack
+    if (mask := request.options.mask_layer) is not None:
+        layers = with_layer_of_same_steps(layers, _MASK, mask)
+    values = values_at(layers, *cells, pool.sites.step)
+    timeline.refuse_sparse_layers(values)
+    if pool.kind not in DRAWN:
+        return values, areas, {}
+    is_biased = request.many is not None and pool.kind == "effort"
+    if request.many is not None and is_biased:
+        effort = static_effort(stack, request.records, request.many.bandwidth_km)
+        layers = layers.with_layer("the sampling effort", effort)
+    seed = derive(request.seed, "pool")
+    areas, draws = timeline.draw(
+        pool, layers, areas, values, seed, has_mask=mask is not None, has_bias=is_biased
+    )
+    return values, areas, draws
+
+
+def _drawn_sites(
+    like: Sites, cells: Cells, values: pd.DataFrame, stack: Stack, timeline: Timeline
+) -> Sites:
     grid = stack.grid
     places = Places(grid.x.centres(cells.columns), grid.y.centres(cells.rows), grid.crs)
     return Sites.of(
@@ -292,4 +330,4 @@ def _drawn_sites(like: Sites, cells: Cells, values: pd.DataFrame, stack: Stack) 
         places=places,
         source=Source.BACKGROUND,
         cell=cells.rows * grid.x.size + cells.columns,
-    )
+    ).assign(**timeline.columns(cells.step))

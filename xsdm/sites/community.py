@@ -44,7 +44,7 @@ def _visits(pool: Pool) -> Array:
     sites = pool.sites
     if pool.responses is not None:
         return sites.record
-    columns = [*sites.X.T, sites.time, sites.weight, sites.group]
+    columns = [*sites.X.T, sites.time, sites.step, sites.weight, sites.group]
     if sites.places is not None:
         columns += [sites.places.x, sites.places.y]
     place = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False)

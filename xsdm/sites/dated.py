@@ -16,7 +16,7 @@ from xsdm.grid.stack import Stack
 from xsdm.grid.step_lottery import Order, draw_at_steps, share_out, step_ranks
 from xsdm.grid.steps import Steps
 from xsdm.prepare.matching import Match, Matched, has_columns, match_for, match_steps
-from xsdm.sites.area import SPANNING_SHARE, WHOLE_GRID, StudyArea
+from xsdm.sites.area import StudyArea, unless_spanning
 from xsdm.sites.background import BACKGROUND_SIZE
 from xsdm.sites.pool import Pool
 from xsdm.sites.table import NONE, Source
@@ -168,12 +168,7 @@ class Timeline:
         draws = {}
         for name in pool.chosen:
             whole = drawn[name, "whole"]
-            buffer = areas[name].buffer
-            if (
-                buffer
-                and buffer.holds(layers.grid, whole.rows, whole.columns).mean() >= SPANNING_SHARE
-            ):
-                settled[name] = WHOLE_GRID
+            settled[name] = unless_spanning(areas[name], layers.grid, whole)
             draws[name] = whole if settled[name].buffer is None else drawn[name, "near"]
         return settled, draws
 

@@ -49,7 +49,7 @@ def as_table(points: Points) -> pd.DataFrame:
 def role_columns(options: SiteOptions, many: SpeciesOptions | None) -> list[Hashable]:
     """The columns that have a meaning already, and so are neither predictors nor a response."""
     named = [options.weights, options.groups, options.effort]
-    named += [*options.response_columns, *options.bias_names]
+    named += [*options.response_columns, *options.bias_names, *(options.match or {}).values()]
     if many is not None:
         named += [many.by, many.group]
     return [*_XSDM_COLUMNS, *(name for name in named if name is not None)]

@@ -12,6 +12,7 @@ import xarray as xr
 from xsdm.common.messages import check_choice, listing, refusal
 from xsdm.common.schema import as_names
 from xsdm.grid.points import Points
+from xsdm.prepare.matching import Match, check_match
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +61,13 @@ class SiteOptions:
     categorical
         Numeric predictors that hold classes. Text, and layers opened as categorical, need no
         mention.
+    match
+        For each extra dimension of the layers, the column that picks its step, as in
+        ``{"time": "eventDate", "depth": "depth_m"}``. The usual columns of dates are found unasked.
+        Background is then drawn from the records' steps, in proportion to the records. In a table
+        that holds the predictors, these columns are not taken for predictors.
     thin
-        Keep one presence per cell. A table has no cells, and keeps all.
+        Keep one presence per cell and step. A table has no cells, and keeps all.
     """
 
     response: Hashable | Sequence[Hashable] | Literal[False] | None = None
@@ -76,6 +82,7 @@ class SiteOptions:
     groups: Hashable | None = None
     predictors: Iterable[Hashable] | None = None
     categorical: Iterable[Hashable] = ()
+    match: Match = None
     thin: bool = True
 
     def __post_init__(self) -> None:
@@ -99,6 +106,7 @@ class SiteOptions:
             is_list = option == "response" and self.is_wide
             if value is True or not (is_list or isinstance(value, Hashable)):
                 raise TypeError(f"{option} must name a column, but is {type(value).__name__}.")
+        check_match(self.match)
         self._check_survey()
 
     def _check_survey(self) -> None:

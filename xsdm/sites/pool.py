@@ -1,5 +1,6 @@
 """From all the sites of a call to those of one species, counting every row that is left out."""
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -67,9 +68,11 @@ class Pool:
     is_chosen: bool = True
     """Whether the predictors are layers, or were named."""
     notes: tuple[str, ...] = ()
+    about: Mapping[str, object] = field(default_factory=dict)
+    """For each model's provenance."""
 
     @cached_property
-    def _usable(self) -> Array:
+    def usable(self) -> Array:
         usable = np.ones(len(self.sites), bool)
         for is_faulty in self.faults.values():
             usable &= ~is_faulty
@@ -77,7 +80,7 @@ class Pool:
 
     def leaving_out(self, faults: Mapping[str, Array]) -> "Pool":
         """With these reasons too. A row keeps the first that applies."""
-        usable = self._usable
+        usable = self.usable
         found = dict(self.faults)
         for reason, is_faulty in faults.items():
             if is_faulty.any():
@@ -90,7 +93,7 @@ class Pool:
 
     def usable_records(self, name: Hashable) -> Sites:
         """The species' rows of the first table."""
-        return self.sites[self._rows_of(name) & self._usable & self._is_record]
+        return self.sites[self._rows_of(name) & self.usable & self._is_record]
 
     @cached_property
     def _is_record(self) -> Array:
@@ -120,10 +123,10 @@ class Pool:
         own = self._rows_of(name)
         given = own | (~self._is_record & (self.sites.record < self.survey_start))
         faults = {reason: is_faulty & given for reason, is_faulty in self.faults.items()}
-        kept = given & self._usable
+        kept = given & self.usable
         is_thinned = self.sites.source == Source.RECORD
         if self.thin and is_thinned.any():
-            cells = np.where(kept & is_thinned, self.sites.cell, NONE)
+            cells = np.where(kept & is_thinned, self._site_numbers, NONE)
             faults[_SHARED_CELL] = pd.Index(cells).duplicated() & (cells != NONE)
             kept &= ~faults[_SHARED_CELL]
         rows = np.flatnonzero(kept)
@@ -195,11 +198,11 @@ class Pool:
 
     def _drawn(self, name: Hashable, own: Array) -> Sites:
         """With the weight of an average presence, so that the scale of weights changes nothing."""
-        weights = self.sites.weight[own & self._usable]
+        weights = self.sites.weight[own & self.usable]
         return self.drawn[name].assign(weight=weights.mean() if len(weights) else 1.0)
 
     def _within(self, area: StudyArea) -> Array:
-        usable = self._usable & is_valid(self.sites.X).all(axis=1)
+        usable = self.usable & is_valid(self.sites.X).all(axis=1)
         usable[self.survey_start :] = False
         if area.buffer is not None and self.grid is not None:
             rows, columns = np.divmod(self.sites.cell[usable], self.grid.x.size)
@@ -208,16 +211,16 @@ class Pool:
 
     @cached_property
     def _site_numbers(self) -> Array:
-        """Without a grid, rows with equal predictors count as one site."""
+        """A site is a cell at one step. Without a grid, rows with equal predictors are one."""
         if self.grid is not None:
-            return self.sites.cell
+            return self.sites.cell + np.maximum(self.sites.step, 0) * math.prod(self.grid.shape)
         hashes = pd.util.hash_pandas_object(pd.DataFrame(self.sites.X), index=False)
         return np.asarray(pd.factorize(hashes)[0])
 
     def _one_per_site(self, wanted: Array, taken: Array, seed: int) -> Sites:
         """As background, a ``wanted`` record for each site where no ``taken`` one lies."""
         site = self._site_numbers
-        rows = np.flatnonzero(wanted & ~np.isin(site, site[taken & self._usable]))
+        rows = np.flatnonzero(wanted & ~np.isin(site, site[taken & self.usable]))
         rows = np.random.default_rng(seed).permutation(rows)
         rows = rows[~pd.Index(site[rows]).duplicated()][:BACKGROUND_SIZE]
         return self.sites[np.sort(rows)].assign(response=0, source=Source.BACKGROUND)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from xsdm.arrays import Array
 from xsdm.common.schema import Schema
 from xsdm.grid.points import Places
+from xsdm.grid.steps import Steps
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.tiles import is_valid
 from xsdm.sites.family import PRESENCE_BACKGROUND, Family
@@ -39,6 +40,8 @@ _COLUMNS: dict[str, np.generic] = {
     "weight": np.float64(1),
     "effort": np.float64(1),
     "time": np.datetime64("NaT", "D"),
+    "step": np.int64(NONE),
+    "when": np.float64(np.nan),
     "cell": np.int64(NONE),
     "species": np.int64(NONE),
     "group": np.int64(NONE),
@@ -66,6 +69,10 @@ class Sites:
         absences, and the survey, that were given. It is -1 for a drawn cell.
     weight, effort, time
         How much the site counts, how hard it was searched, and its date if that is known.
+    step, axes
+        For layers that vary in time or depth: its step, numbered through those axes; else -1.
+    when
+        What folds of time go by: the middle of its step, or else its date, in years.
     cell, species, group, replicate
         Numbers for its grid cell, its species, its group for a splitter and its replicate of the
         background; -1 for none.
@@ -89,6 +96,8 @@ class Sites:
     weight: Array
     effort: Array
     time: Array
+    step: Array
+    when: Array
     cell: Array
     species: Array
     group: Array
@@ -99,6 +108,7 @@ class Sites:
     given: tuple[int, ...] = ()
     classes: Mapping[int, Array] = field(default_factory=dict)
     coding: Scorer | None = None
+    axes: tuple[Steps, ...] = ()
 
     @classmethod
     def of(
