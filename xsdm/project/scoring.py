@@ -22,6 +22,7 @@ from xsdm.grid.blockwise import Planes, map_blocks, whole_blocks
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
 from xsdm.grid.stack import Block, Stack, layer_names
+from xsdm.grid.time_axes import on_one_time_axis
 from xsdm.prepare.scenario_checks import UNCHECKED_MARK, check_something_changes
 from xsdm.project.whereabouts import Positions, SameLayers, check_same_world
 from xsdm.scorers.affine import Clamp
@@ -131,7 +132,7 @@ def stack_for(env: xr.Dataset, models: Sequence[Prepared]) -> Stack:
         raise ValueError("There is no model to predict with.")
     stack = Stack.of(env, [name for model in models for name in model.layers])
     check_something_changes(stack)
-    return stack
+    return on_one_time_axis(stack)
 
 
 @dataclass(frozen=True)
