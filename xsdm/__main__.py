@@ -1,6 +1,6 @@
 """``python -m xsdm``."""
 
-from xsdm.cli import main
+from xsdm.cli import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(program())

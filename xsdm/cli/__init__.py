@@ -1,5 +1,6 @@
 """The command line. It forwards its arguments: defaults and guards are the library's."""
 
+import gc
 import sys
 import warnings
 from argparse import Namespace
@@ -54,3 +55,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def program() -> int:
+    """The process's entry. Imports make a million objects that never die, so collect rarely."""
+    gc.set_threshold(20_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()  # Spares the last collection, at exit.

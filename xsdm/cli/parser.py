@@ -28,6 +28,19 @@ def _scenario(text: str) -> tuple[str, str]:
     return name, path
 
 
+def _match(text: str) -> tuple[str, str]:
+    dimension, _, column = text.partition("=")
+    if not (dimension and column):
+        raise argparse.ArgumentTypeError(f"expected DIM=COLUMN, as in depth=z, got {text!r}")
+    return dimension, column
+
+
+def _refits(text: str) -> int:
+    if not text.isdigit() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a number of refits, got {text!r}")
+    return int(text)
+
+
 def _rule(text: str) -> str | float:
     try:
         return float(text)
@@ -47,7 +60,7 @@ def _add_rasters(parser: ArgumentParser, *, for_fitting: bool) -> None:
         nargs="+",
         required=True,
         metavar="GLOB",
-        help="raster files, a folder, or a Zarr store",
+        help="raster files, a folder, a Zarr store, or dated files such as 'sst/{time}.tif'",
     )
     add("--like", metavar="FILE", help="resample all layers to this raster's grid")
     add("--raster-crs", metavar="CRS", help="the CRS of layers that state none")
@@ -79,8 +92,24 @@ def _add_records(parser: ArgumentParser) -> None:
     add("--y", metavar="COLUMN", help="the same for latitudes or northings")
     add("--layer", help="the sheet or layer, if the file has several")
     either = group.add_mutually_exclusive_group().add_argument
-    either("--response", metavar="COLUMN", help="a survey's 1 for presence and 0 for absence")
+    either(
+        "--response",
+        nargs="+",
+        metavar="COLUMN",
+        help="a survey's 1 for presence and 0 for absence, or its count; for a column per species, "
+        "several names, a range FIRST:LAST or a pattern such as 'sp_*'",
+    )
     either("--no-response", dest="response", **_OFF, help="every row is a presence")
+    add("--family", metavar="NAME", help="poisson, if the response is a count")
+    add("--effort", metavar="COLUMN", help="the time or area searched at each site")
+    add("--survey", metavar="FILE", help="searched sites, with --response, to join the records")
+    add(
+        "--match",
+        **_MANY,
+        type=_match,
+        metavar="DIM=COLUMN",
+        help="the column that picks each record's time or depth (default: its usual dates)",
+    )
     add("--weights", metavar="COLUMN", help="each record's weight")
     add("--groups", metavar="COLUMN", help="keep its values together in the folds")
     add("--species-column", metavar="COLUMN", help="model each species named in this column")
@@ -118,6 +147,22 @@ def _add_model(parser: ArgumentParser) -> None:
         action="store_const",
         const="all",
         help="take the whole grid as the study area",
+    )
+    add("--bias", **_MANY, metavar="NAME", help="layers that explain where people looked")
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--spatial", **_ON, help="map the occupied range, and not all suitable habitat")
+    either(
+        "--intervals",
+        nargs="?",
+        const=True,
+        type=_refits,
+        metavar="N",
+        help="bootstrap the maps and areas, with N refits (default: 100)",
+    )
+    add(
+        "--folds",
+        choices=("blocks", "knndm", "time", "forward", "space-time"),
+        help="of the cross-validation (default: blocks)",
     )
     add("--threshold", type=_rule, metavar="RULE", help="max_tss (default), p10, ..., or a number")
     add("--pca", **_ON, help="learn from principal components")

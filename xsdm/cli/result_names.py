@@ -21,6 +21,12 @@ MODEL_RESULTS = (
     "report.html",
 )
 FUTURE_RESULTS = ("future.tif", "future_novelty.tif", "range_change.tif", "range_change.csv")
+_FOR_COUNTS = {
+    **{f"suitability.{suffix}": f"abundance.{suffix}" for suffix in ("zarr", "tif", "png")},
+    "range_change.tif": "abundance_change.tif",
+    "presence.tif": None,
+    "interval.csv": None,
+}
 
 
 def species_folder(name: object) -> str:
@@ -37,9 +43,22 @@ def species_folders(names: Sequence[object]) -> list[str]:
     ]
 
 
-def result_names(species: Sequence[object] | None, *, has_future: bool) -> list[str]:
+def result_names(
+    species: Sequence[object] | None,
+    *,
+    has_future: bool,
+    is_count: bool = False,
+    has_steps: bool = False,
+    has_intervals: bool = False,
+) -> list[str]:
     """What a run will write if every fit succeeds; of one species if none are named."""
     each = [*MODEL_RESULTS, *FUTURE_RESULTS] if has_future else list(MODEL_RESULTS)
+    if has_steps:
+        each.append("series.csv")
+    if has_intervals:
+        each += ["interval.tif", "interval.csv"]
+    if is_count:
+        each = [own for name in each if (own := _FOR_COUNTS.get(name, name))]
     if species is None:
         return ["dropped.csv", *each]
     within = [f"{folder}/{name}" for folder in species_folders(species) for name in each]

@@ -1,13 +1,15 @@
 """``xsdm run`` and ``xsdm demo``: the whole job, from files to a folder of maps and a report."""
 
 from argparse import Namespace
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.cli.accounts import left_out
+from xsdm.cli.inputs import Cleaned, cleaned, read_beside_records, response_columns
 from xsdm.cli.outputs import save_model_results
 from xsdm.cli.parser import given
 from xsdm.cli.result_names import result_names, species_folders
@@ -16,31 +18,35 @@ from xsdm.cli.stages import stage
 from xsdm.common.messages import check_choice
 from xsdm.datasets import virtual_landscape, virtual_species
 from xsdm.evaluation.boyce import correlation
+from xsdm.evaluation.knndm import KNNDM
+from xsdm.evaluation.time_folds import SpaceTimeBlocks, TimeBlocks
 from xsdm.fitting.fit import fit_rasters, fit_species_rasters
 from xsdm.fitting.model import Model
+from xsdm.fitting.splits import CV
 from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Stack
 from xsdm.io.lineage import Lineage
 from xsdm.io.occurrences import read_occurrences
 from xsdm.io.predictors import open_predictors
 from xsdm.io.spreadsheet import write_csv
-from xsdm.prepare.clean import clean
+from xsdm.io.write import write
 from xsdm.prepare.masks import background_mask
 from xsdm.prepare.scenario_checks import check_something_changes
 from xsdm.prepare.scenarios import stack_scenarios
-from xsdm.prepare.thin import thin
+from xsdm.project.predict import richness
 from xsdm.report.findings import cautions
 from xsdm.sites.background import KINDS
 
-_REASONS = {
-    "sharing a cell": "in the same cell as another record",
-    "with missing predictors": "missing predictors",
+_FOLDS: dict[str, CV] = {
+    "blocks": "spatial",
+    "knndm": KNNDM(),
+    "time": TimeBlocks(),
+    "forward": TimeBlocks(forward=True),
+    "space-time": SpaceTimeBlocks(),
 }
 
 
 def run_files(args: Namespace) -> None:
-    if args.species and args.species_column is None:
-        raise ValueError("--species needs --species-column.")
     with results_folder(args.out, overwrite=args.overwrite) as results:
         stage("Reading the records and the layers' headers")
         reading = given(args, "nodata", crs="raster_crs")
@@ -60,24 +66,29 @@ def run_files(args: Namespace) -> None:
         files = [args.occurrences, args.like]
         if args.background is not None and args.background not in KINDS:
             files.append(args.background)
-            args.background = _read_background(args)
+            if not Path(args.background).suffix:
+                check_choice("background", args.background, KINDS)
+            args.background = read_beside_records(args.background, args)
+        if args.survey is not None:
+            files.append(args.survey)
+            args.survey = read_beside_records(args.survey, args)
+        if args.response:
+            table = records if args.survey is None else args.survey
+            args.response = response_columns(args.response, table.columns)
+        if args.species and not _is_many(args):
+            raise ValueError("--species needs --species-column.")
+        args.match = args.match and dict(args.match)
         results.protect(Lineage.of(env, *scenarios.values(), files=files))
         _run(args, env, records, future, results)
     print(f"Maps, scores, model and report are in {args.out}")
 
 
-def _read_background(args: Namespace) -> pd.DataFrame:
-    """The flags of the records describe this file too, unless it is plainly laid out otherwise."""
-    if not Path(args.background).suffix:
-        check_choice("background", args.background, KINDS)
-    attempts = [given(args, "crs", "x", "y"), given(args, "crs"), {}]
-    errors = []
-    for options in attempts:
-        try:
-            return read_occurrences(args.background, keep_absent=True, **options)
-        except ValueError as error:
-            errors.append(error)
-    raise errors[0]
+def _is_wide(args: Namespace) -> bool:
+    return isinstance(getattr(args, "response", None), list)
+
+
+def _is_many(args: Namespace) -> bool:
+    return _is_wide(args) or bool(given(args, "species_column"))
 
 
 def _run(
@@ -88,62 +99,98 @@ def _run(
     results: Results,
 ) -> None:
     by = getattr(args, "species_column", None)
+    survey = getattr(args, "survey", None)
     if by is not None:
         check_choice("column", by, records.columns)
-        records[by] = records[by].astype("string")  # As the names after --species are.
-    kept, dropped = _usable(args, env, records, by)
-    species = None if by is None else args.species or sorted(kept[by].dropna().unique())
-    results.reserve(result_names(species, has_future=future is not None))
+        for table in records, survey:
+            if table is not None and by in table:
+                table[by] = table[by].astype("string")  # As the names after --species are.
+    records_used = cleaned(args, env, records, is_survey=False)
+    survey_used = None if survey is None else cleaned(args, env, survey, is_survey=True)
+    kept, dropped = records_used
+    species = None
+    if _is_many(args):
+        species = args.species or (args.response if by is None else sorted(set(kept[by].dropna())))
+    results.reserve(_result_names(args, env, species, has_future=future is not None))
 
     stage("Fitting and cross-validating")
-    options = given(args, "model", "background", "response", "weights", "groups", "threshold")
-    options |= given(args, "mask", "pca", random_state="seed")
-    if buffer := given(args, "buffer_km"):
-        options["mask"] = background_mask(env, kept, **buffer)
-    models: dict[Hashable, Model]
-    if by is None:
-        model = fit_rasters(env, kept, **options, **given(args, "one_species"))
-        models = {model.provenance.get("species", ""): model}
-    else:
-        batch = fit_species_rasters(env, kept, by=by, **options, **given(args, "species"))
-        models = batch.models
-        for name, failure in batch.failures.items():
-            print(f"{name} has no model: {failure}")
-        failures = pd.Series(batch.failures, name="failure", dtype=object).rename_axis("species")
-        write_csv(batch.scores.join(failures, how="outer"), results.draft / "species.csv")
-
-    reasons = pd.concat([model.left_out for model in models.values()])
-    reasons = reasons.replace(_REASONS)
-    left_out = kept.iloc[reasons.index].assign(reason=reasons.to_numpy())
-    write_csv(pd.concat([dropped, left_out]).sort_index(), results.draft / "dropped.csv")
-    print(f"Kept {len(kept) - len(left_out):,} of {len(records):,} records.")
+    models = _fit(args, env, kept, survey_used, results)
+    _account(args, records_used, survey_used, models, results)
     for (name, model), folder in zip(models.items(), species_folders(list(models)), strict=True):
         own = dropped if by is None else dropped[(dropped[by] == name).fillna(False)]
-        out = results.draft if by is None else results.draft / folder
+        out = results.draft if species is None else results.draft / folder
+        if refits := getattr(args, "intervals", None):
+            stage(f"Bootstrapping {name}".strip())
+            model = model.bootstrap() if refits is True else model.bootstrap(refits)
         save_model_results(model, env, future, out, title=str(name), dropped=own)
         extra = (f"  Caution      {text}" for text in cautions(model) if text not in model.notes)
         print("\n".join([str(name), repr(model), *extra]).strip())
+    if species is not None and _has_richness(args):
+        stage("Mapping richness")
+        write(richness(env, models), results.draft / "richness.tif")
 
 
-def _usable(
-    args: Namespace, env: xr.Dataset, records: pd.DataFrame, by: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The records to fit, and the others with their reasons."""
-    judged_by = by or (None if given(args, "one_species") else "auto")
-    looked_at = env
-    if not given(args, "thin_km", "buffer_km"):
-        # One layer shows the sea. The fit must read the others anyway, and counts what they lack.
-        looked_at = env.assign(dict.fromkeys(Stack.of(env).names[1:], 0))
-    kept, dropped = clean(looked_at, records, by=judged_by, **given(args, "response", "wild_only"))
-    if kept.empty:
-        raise ValueError(f"No record is usable: {dropped['reason'].value_counts().to_dict()}.")
-    if not (distance := given(args, distance_km="thin_km")):
-        return kept, dropped
-    thinned = thin(env, kept, by=by, **distance)
-    crowded = kept.drop(thinned.index).assign(
-        reason=f"within {args.thin_km:g} km of another record"
+def _has_richness(args: Namespace) -> bool:
+    return bool(args.response) and args.family != "poisson"
+
+
+def _result_names(
+    args: Namespace, env: xr.Dataset, species: list[Hashable] | None, *, has_future: bool
+) -> list[str]:
+    names = result_names(
+        species,
+        has_future=has_future,
+        is_count=getattr(args, "family", None) == "poisson",
+        has_steps=bool(Stack.of(env).extra),
+        has_intervals=bool(given(args, "intervals")),
     )
-    return thinned, pd.concat([dropped, crowded])
+    if given(args, "survey"):
+        names.append("dropped_survey.csv")
+    if species is not None and _has_richness(args):
+        names.append("richness.tif")
+    return names
+
+
+def _fit(
+    args: Namespace, env: xr.Dataset, kept: pd.DataFrame, survey: Cleaned | None, results: Results
+) -> Mapping[Hashable, Model]:
+    options = given(args, "model", "background", "response", "weights", "groups", "threshold")
+    options |= given(args, "family", "effort", "bias", "spatial", "match")
+    options |= given(args, "mask", "pca", random_state="seed")
+    if survey is not None:
+        options["survey"] = survey.kept
+    if buffer := given(args, "buffer_km"):
+        options["mask"] = background_mask(env, kept, **buffer)
+    if folds := getattr(args, "folds", None):
+        options["cv"] = _FOLDS[folds]
+    if not _is_many(args):
+        model = fit_rasters(env, kept, **options, **given(args, "one_species"))
+        return {model.provenance.get("species", ""): model}
+    batch = fit_species_rasters(env, kept, **options, **given(args, "species", by="species_column"))
+    for name, failure in batch.failures.items():
+        print(f"{name} has no model: {failure}")
+    failures = pd.Series(batch.failures, name="failure", dtype=object).rename_axis("species")
+    write_csv(batch.scores.join(failures, how="outer"), results.draft / "species.csv")
+    return batch
+
+
+def _account(
+    args: Namespace,
+    records: Cleaned,
+    survey: Cleaned | None,
+    models: Mapping[Hashable, Model],
+    results: Results,
+) -> None:
+    files = [("dropped.csv", "records", records, 0)]
+    if survey is not None:
+        first = sum(next(iter(models.values())).training.given[:-1])
+        files.append(("dropped_survey.csv", "rows of the survey", survey, first))
+    for name, what, table, first in files:
+        is_wide = _is_wide(args) and table is files[-1][2]
+        lost = left_out(table, models, first=first, is_wide=is_wide)
+        write_csv(lost, results.draft / name)
+        total = len(table.kept) + len(table.dropped)
+        print(f"Kept {total - len(lost):,} of {total:,} {what}.")
 
 
 def demo(args: Namespace) -> None:
