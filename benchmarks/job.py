@@ -6,27 +6,41 @@ every map and the report. Each scenario replaces all 19 layers. A processor that
 timed with AVX2 alone, which is what most laptops have. BLAS has one thread, which favours 0.1.0.
 
 biomod2 does the same job on a million cells with its own defaults: a forest, maxnet and gbm against
-10,000 pseudo-absences, five folds, the mean of the three full models, and one map. It uses one
-core, so that table compares processor time. xsdm also writes novelty and a report there.
+10,000 pseudo-absences, each fitted to five folds and once to all sites, and one map of the mean of
+those last three. xsdm's ensemble has four members, and is itself scored in each fold. biomod2 uses
+one core, so that table compares processor time. Start-up is the loading of the language, the
+libraries and xsdm's kernels; without it, xsdm's time is that of a second job in the same process.
 
 The steps are timed in memory, on a window of 1,024² cells of the same landscape. Rough ones have
 noise of half a standard deviation added to every cell. Richness is of a quarter of that window.
+
+The BRT is timed on one core, as in [maps](maps.md). The GBIF file has 50 columns and is read in a
+process of its own, so that its peak memory shows; pandas is given the right options, and makes no
+points. The ASCII grid is opened and read whole.
+
+`python -m benchmarks.job TABLE...` rewrites single tables, and `--help` lists them. If 0.1.0 or R
+is not given, their times are kept from this page, and the row says so.
 """
 
+import argparse
 import json
 import os
 import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from itertools import product
+import warnings
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 
 import xsdm
-from benchmarks.harness import agreement, timed
+from benchmarks import job_files
+from benchmarks.harness import Settings, agreement, cores, timed, write_page
+from benchmarks.rerun import merged_tables
 from xsdm.scorers.lanes import REGISTER_BYTES
 
 ROOT = Path(__file__).parents[1]
@@ -40,19 +54,31 @@ records <- read.csv("FOLDER/records.csv")
 data <- BIOMOD_FormatingData(
   resp.name = "species", resp.var = rep(1, nrow(records)), resp.xy = records, expl.var = layers,
   PA.nb.rep = 1, PA.nb.absences = ABSENCES, PA.strategy = "random", seed.val = 1)
+# CV.do.full.models would fit the full models twice.
+folds <- bm_CrossValidation(data, strategy = "kfold", k = 5, nb.rep = 1, do.full.models = TRUE)
 fitted <- BIOMOD_Modeling(
-  data, modeling.id = "job", models = c("RF", "MAXNET", "GBM"), CV.strategy = "kfold", CV.k = 5,
-  CV.nb.rep = 1, CV.do.full.models = TRUE, metric.eval = "TSS", var.import = 0, seed.val = 1)
+  data, modeling.id = "job", models = c("RF", "MAXNET", "GBM"), CV.strategy = "user.defined",
+  CV.user.table = folds[, colnames(folds) != "_allData_allRun"], CV.do.full.models = FALSE,
+  metric.eval = "TSS", var.import = 0, seed.val = 1)
 full <- grep("_PA1_allRun_", get_built_models(fitted), value = TRUE)
-stopifnot(length(full) == 3)
+stopifnot(length(full) == 3, length(get_built_models(fitted)) == 18)
 ensemble <- BIOMOD_EnsembleModeling(
   fitted, models.chosen = full, em.by = "PA+run", em.algo = "EMmean", metric.eval = "TSS",
   metric.select = "TSS", metric.select.thresh = 0, metric.select.dataset = "calibration")
 members <- BIOMOD_Projection(
   fitted, proj.name = "now", new.env = layers, models.chosen = full, build.clamping.mask = FALSE)
 map <- BIOMOD_EnsembleForecasting(ensemble, bm.proj = members)
-used <- proc.time() - start
-writeBin(c(sum(used[1:2]), values(get_predictions(map))[, 1]), "biomod2.timed")
+used <- c(sum(proc.time()[1:2]), sum(start[1:2]))
+writeBin(c(used, values(get_predictions(map))[, 1]), "biomod2.timed")
+"""
+SAME_JOB = """
+import sys, time, xsdm
+folder = sys.argv[1]
+for _ in range(2):
+    env = xsdm.open_predictors(f"{folder}/now")
+    model = env.sdm.fit(xsdm.read_occurrences(f"{folder}/records.csv"), random_state=0)
+    xsdm.write(env.sdm.predict(model), f"{folder}/out/suitability.tif", overwrite=True)
+    print(time.process_time())
 """
 
 
@@ -139,13 +165,21 @@ def against_biomod2(settings):
     folder = settings.scratch / "million"
     side = settings.size(1024, 64)
     write_inputs(folder, side, 0)
-    _, processor = run_job(ROOT, VECTORS[0], folder)
-    row = {"Cells": f"{side:,}²", "xsdm, s": processor}
+    (folder / "out").mkdir()
+    if not settings.quick:
+        run_job(ROOT, VECTORS[0], folder)  # Compiles the kernels.
+        _, with_report = run_job(ROOT, VECTORS[0], folder)
+    first, both = map(float, python(ROOT, VECTORS[0], "-c", SAME_JOB, folder)[0].split())
+    jobs = {"Fit, folds and map": first, "The same, without start-up": both - first}
+    if not settings.quick:
+        jobs["`xsdm run`, which adds novelty, areas and a report"] = with_report
+    rows = [{"Job": job, "Cells": f"{side:,}²", "xsdm, s": own} for job, own in jobs.items()]
     code = BIOMOD2.replace("FOLDER", str(folder)).replace("ABSENCES", settings.size("10000", "500"))
-    for seconds, values in settings.r(code).values():
-        row |= {"biomod2, s": seconds, "Gain": seconds / processor}
-        row["Maps"] = agreement(mapped(folder), values, correlation=0.8)
-    yield row
+    for whole, values in settings.r(code).values():
+        maps = agreement(mapped(folder), values[1:], correlation=0.8)
+        for row, seconds in zip(rows, [whole, whole - values[0], whole], strict=False):
+            row |= {"biomod2, s": seconds, "Gain": seconds / row["xsdm, s"], "Maps": maps}
+    yield from rows
 
 
 def steps(settings):
@@ -174,6 +208,8 @@ def on_a_cluster(settings):
     from distributed import Client, LocalCluster
 
     folder = settings.scratch / "large"
+    if not folder.exists():
+        write_inputs(folder, settings.size(4096, 128), 0)
     env = xsdm.open_predictors(folder / "now")
     records = xsdm.read_occurrences(folder / "records.csv")
     models = {
@@ -199,11 +235,48 @@ def on_a_cluster(settings):
         yield row | {"Ratio": workers[name] / threads[name]}
 
 
+def boosted_trees(settings):
+    from benchmarks.maps import boosted
+
+    with cores(1):
+        yield from islice(boosted(settings), 1)
+
+
+TABLES = {
+    "run": ("`xsdm run`", whole_runs),
+    "biomod2": ("Beside biomod2, in processor time", against_biomod2),
+    "steps": ("The steps", steps),
+    "cluster": ("One map from the files, on threads and on a default `LocalCluster`", on_a_cluster),
+    "brt": ("A large BRT's map", boosted_trees),
+    "records": ("`read_occurrences` on a GBIF download", job_files.records),
+    "ascii": ("An ESRI ASCII grid", job_files.ascii_grids),
+}
+
+
 def run(settings):
-    yield "`xsdm run`", whole_runs(settings)
-    yield "Beside biomod2, in processor time", against_biomod2(settings)
-    yield "The steps", steps(settings)
-    yield (
-        "One map from the files, on threads and on a default `LocalCluster`",
-        on_a_cluster(settings),
+    for heading, rows in TABLES.values():
+        yield heading, rows(settings)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.job", description="Time some tables again, and keep the others."
     )
+    parser.add_argument("tables", nargs="+", choices=TABLES)
+    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "benchmarks" / "job.md")
+    parser.add_argument("--baseline", type=Path, help="a checkout of xsdm 0.1.0")
+    parser.add_argument("--rscript", default="", help="with biomod2 and terra")
+    parser.add_argument("--quick", action="store_true", help="tiny inputs, to check that it runs")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = Settings(
+            Path(scratch), ROOT, None, args.rscript, None, args.quick, args.baseline
+        )
+        fresh = {heading: rows(settings) for heading, rows in map(TABLES.get, args.tables)}
+        headings = [heading for heading, _ in TABLES.values()]
+        write_page(args.page, __doc__, merged_tables(args.page, headings, fresh))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,12 +1,7 @@
 """Speed of the calls on tables and models.
 
-Times are in seconds, warm, on two cores. The GBIF file has 50 columns and is read in a process of
-its own, so that its peak memory shows; pandas reads the same file with the right options given.
+Times are in seconds, warm, on two cores.
 """
-
-import csv
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -17,47 +12,6 @@ import xsdm
 from benchmarks.harness import agreement, cells, cores, landscape, timed
 from xsdm import explain
 from xsdm.evaluation import SpatialBlocks
-
-READ = """
-import re, sys, time, pandas, xsdm
-read = xsdm.read_occurrences
-if sys.argv[2] == "pandas":
-    read = lambda path: pandas.read_csv(path, sep="\\t", quoting=3)
-start = time.perf_counter()
-rows = len(read(sys.argv[1]))
-peak = re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())
-print(rows, time.perf_counter() - start, int(peak[1]) * 1024 / 1e9)
-"""
-
-
-def gbif(settings):
-    rng, block = np.random.default_rng(0), settings.size(50_000, 100)
-    table = pd.DataFrame(
-        {
-            f"text{k}": rng.choice(["Animalia", "Río de Oro", "", "CC_BY_4_0"], block)
-            for k in range(38)
-        }
-    )
-    table = table.assign(**{f"key{k}": rng.integers(9**k + 2, size=block) for k in range(8)})
-    table = table.assign(gbifID=np.arange(block), locality=[f'"{k} km N' for k in range(block)])
-    table = table.assign(
-        decimalLatitude=rng.uniform(-60, 60, block).round(5),
-        decimalLongitude=rng.uniform(-180, 180, block).round(5),
-    )
-    header, _, body = (
-        table.to_csv(sep="\t", index=False, quoting=csv.QUOTE_NONE).encode().partition(b"\n")
-    )
-    for copies in 1, 10, 100:
-        (path := settings.scratch / "gbif.csv").write_bytes(header + b"\n" + body * copies)
-        row = {"Rows": copies * block, "File, GB": path.stat().st_size / 1e9}
-        for reader in "xsdm", "pandas":
-            done = subprocess.run(
-                [sys.executable, "-c", READ, path, reader], capture_output=True, check=True
-            )
-            rows, seconds, memory = map(float, done.stdout.split())
-            agreement(rows, copies * block, 0)
-            row |= {f"{reader}, s": seconds, f"{reader}, peak GB": memory}
-        yield row
 
 
 def sklearn_metrics(y, p):
@@ -141,4 +95,3 @@ def calls(settings):
 def run(settings):
     with cores(2):
         yield "Calls", calls(settings)
-        yield "`read_occurrences` on a GBIF download", gbif(settings)
