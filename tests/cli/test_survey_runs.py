@@ -101,7 +101,7 @@ def test_gamba_goes_from_its_files_to_a_report(data, tmp_path):
     gamba = data / "gamba"
     flags = ["--predictors", f"{gamba}/*.tif", "--occurrences", f"{gamba}/records.csv"]
     flags += ["--survey", f"{gamba}/survey.csv", "--response", "PA", "--bias", "sqrt_travel_time"]
-    assert main(["run", *flags, "--out", str(tmp_path)]) == 0
+    assert main(["run", *flags, "--crs", "predictors", "--out", str(tmp_path)]) == 0
     model = xsdm.load(tmp_path / "model.xsdm")
     assert model.predictors == ["soil_moisture", "sqrt_elevation"]
     observed = pd.read_csv(gamba / "survey.csv")["PA"].mean()

@@ -87,7 +87,7 @@ def _add_records(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("records")
     add = group.add_argument
     add("--occurrences", required=True, metavar="FILE", help="CSV, Excel, GBIF download, ...")
-    add("--crs", help="the CRS of the records, if they are not in degrees")
+    add("--crs", help="that of the records, if not in degrees; 'predictors' for the layers' own")
     add("--x", metavar="COLUMN", help="the longitudes or eastings, if their name is unusual")
     add("--y", metavar="COLUMN", help="the same for latitudes or northings")
     add("--layer", help="the sheet or layer, if the file has several")

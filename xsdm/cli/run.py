@@ -51,6 +51,10 @@ def run_files(args: Namespace) -> None:
         stage("Reading the records and the layers' headers")
         reading = given(args, "nodata", crs="raster_crs")
         env = open_predictors(args.predictors, **reading, **given(args, "categorical", "like"))
+        if args.crs == "predictors":
+            grid = Grid.of(env)
+            grid.require_crs("--crs predictors")
+            args.crs = grid.crs
         locating = given(args, "crs", "x", "y", "layer")
         records = read_occurrences(args.occurrences, keep_absent=True, **locating)
         scenarios = {

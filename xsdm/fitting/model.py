@@ -207,7 +207,7 @@ class Model:
 
     @cached_property
     def potential(self) -> Model:
-        """A spatial model's environmental part, with its own scores and threshold.
+        """A spatial model's environmental part, with its own scores.
 
         It maps scenarios and other regions. For any other model, this is the model itself.
         """

@@ -83,6 +83,8 @@ class Validation:
             rule = "p10" if self.rule == "max_tss" else self.rule
             return f"by the rule {rule} on the training presences"
         text = f"by the rule {self.rule} on the held-out predictions"
+        if "potential" in self.held_out:
+            text += " without place"
         if (self.fold_scores["threshold"] != self.threshold).any():  # As format 1 stored them.
             text += "; each fold's scores are cut at the threshold of the other folds"
         return text
@@ -148,9 +150,12 @@ class Validation:
 
 def _threshold(rows: pd.DataFrame, rule: Rule) -> float:
     """In the precision of maps, so that scores and maps are cut alike."""
-    if isinstance(rule, str):
-        return float(np.float32(find_threshold(rows["observed"], rows["predicted"], rule)))
-    return rule
+    if not isinstance(rule, str):
+        return rule
+    # A held-out block is much farther from the records than the map's occupied cells are, so place
+    # lowers all its scores. Cut by those, the occupied range would exceed the potential one.
+    predicted = rows["potential" if "potential" in rows else "predicted"]
+    return float(np.float32(find_threshold(rows["observed"], predicted, rule)))
 
 
 def _nested_tss(held_out: pd.DataFrame, fold: pd.DataFrame, rule: Rule) -> float:
