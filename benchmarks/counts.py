@@ -7,7 +7,8 @@ binomial with a size of 0.7; or zero-inflated, with half the sites empty whateve
 
 "Level" is the predicted total over the true one: on the whole map, and on the third of it where
 effort is lowest and highest. 1 is unbiased. "Explained" is the share of the true map's Poisson
-deviance that the prediction removes. Each figure is the mean of 10 landscapes and surveys.
+deviance that the prediction removes. Each figure is the mean of 10 landscapes and surveys. The
+forest smooths towards the mean, and so overrates the poor habitat where effort is low here.
 
 The default ensemble is a GAM with weight 2, a BRT of two splits a tree, and a forest. Those
 members, their weights and the algorithms' settings for counts were chosen on 36 other virtual
@@ -16,7 +17,7 @@ best member on the virtual surveys, and the forest on the real ones, which have 
 
 Times are for one core, warm, without cross-validation: fits to 5,000 sites with negative-binomial
 noise, and maps of 262,144 cells. The peers are given the leaf size or the number of trees that xsdm
-chose, and so do no tuning. "Results" compares the two sides' maps.
+chose; "Refit" is xsdm's time when it is given them too. "Results" compares the two sides' maps.
 """
 
 import numpy as np
@@ -38,6 +39,7 @@ CLUMPS = {
     "Zero-inflated": lambda rng, size: 2 * rng.integers(2, size=size),
 }
 MODELS = "glm", "gam", "brt", "rf", "ensemble"
+TUNED = {"brt": "n_trees", "rf": "min_leaf"}
 MGCV = """
 suppressMessages(library(mgcv))
 terms <- c(paste0("s(", names(map), ", bs = 'cr')"), "offset(log(hours))")
@@ -131,7 +133,11 @@ def speed(settings):
         algorithm = xsdm.models.GLM(terms="linear") if name == "glm" else name  # As its peer is.
         fit_seconds, model = timed(lambda: fitted(survey, algorithm))
         map_seconds, ours = timed(lambda: env.sdm.predict(model).values)
-        row = {"Model": name, "Fit, s": fit_seconds, "Map, s": map_seconds}
+        row = {"Model": name, "Fit, s": fit_seconds, "Refit, s": np.nan, "Map, s": map_seconds}
+        if name in TUNED:
+            chosen = {TUNED[name]: getattr(model.estimators[0], f"{TUNED[name]}_")}
+            again = xsdm.models.ALGORITHMS[name](**chosen)
+            row["Refit, s"] = timed(lambda: fitted(survey, again))[0]
         if found := peer_run(settings, name, model, survey, table):
             peer, their_fit, their_map, theirs = found
             wanted = {"tolerance": 1e-4} if name == "glm" else {"correlation": 0.8}

@@ -149,7 +149,7 @@ class BRT(Estimator):
         forest = lightgbm_forest(self.booster_.model_to_string())
         if sites.family.is_count:
             at_sites = self.booster_.predict(sites.X, raw_score=True, num_threads=1)
-            return from_log_rate(forest, sites, at_sites)
+            return from_log_rate(forest, sites, np.asarray(at_sites))
         return Fitted.linked("logistic", forest)
 
     def _adopt(self, search: _Search, sites: Sites) -> None:

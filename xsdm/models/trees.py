@@ -35,6 +35,8 @@ _TREES_PER_BATCH = 25
 _TRIAL_TREES = 50
 _MOST_JUDGED = 20_000
 _PRIOR = 0.1
+# Of the mean rate, added everywhere: leaves without a count do not prove that none can be made.
+_LEAST_SHARE = 1e-3
 
 
 def _contributions(gain: Array, names: tuple[Hashable, ...]) -> pd.Series:
@@ -117,7 +119,8 @@ class RandomForest(Estimator):
         gain = np.bincount(trees.input, trees.gain, X.shape[1])
         self.contributions_ = _contributions(gain, self.schema_.names)
         if is_count:
-            return from_rate(chain(ordering, grown_forest(trees)), sites)
+            forest = replace(grown_forest(trees), offset=_LEAST_SHARE * mean_rate(sites))
+            return from_rate(chain(ordering, forest), sites)
         return Fitted.linked("clip", ordering, grown_forest(trees))
 
 
