@@ -14,6 +14,7 @@ from xsdm.common.schema import Schema
 from xsdm.fitting.scores import Validation
 from xsdm.fitting.stored_refitter import StoredRefitter
 from xsdm.grid.grid import Axis, Grid
+from xsdm.grid.points import Places
 from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.staging import staged_file
 from xsdm.scorers import affine, appended, compose, curves, forest, links, nearest, radial  # noqa: F401 - they register their kinds
@@ -92,6 +93,10 @@ def _pack(contents: Contents, arrays: dict[str, Array]) -> dict[str, Any]:
     # Cells that were drawn at random say nothing of where the records lie.
     public = sites.assign(cell=np.where(sites.record == NONE, sites.cell, NONE))
     arrays["training/X"] = sites.X
+    if contents.place is not None and sites.places is not None:
+        # It gives them away in any case, and needs them to tell its own layers from a scenario.
+        public = sites
+        arrays["training/places"] = np.array([sites.places.x, sites.places.y])
     arrays |= {f"training/{name}": np.array(getattr(public, name)) for name in _SITE_COLUMNS}
     if area.centres is not None:
         arrays["study_area/centres"] = area.centres
@@ -233,6 +238,9 @@ def _unpack(document: dict[str, Any], arrays: dict[str, Array]) -> Contents:
     refitter = document.get("refitter")
     refitting = {name: array for name, array in arrays.items() if name.startswith("refitter/")}
     family = FAMILIES[document["family"]]
+    if "training/places" in arrays:
+        x, y = arrays["training/places"]
+        columns["places"] = Places(x, y, document["place"]["crs"])
     training = Sites.of(schema, arrays["training/X"], family=family, **columns)
     return Contents(
         name=document["name"],
