@@ -1,38 +1,75 @@
-"""The default model of a community: every species of a survey, fitted at once."""
+"""The default model of a community. ``docs/benchmarks/surveys.md`` gives the evidence for it."""
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
+from sklearn.utils.extmath import randomized_svd
 
 from xsdm.arrays import Array
 from xsdm.common.parallel import one_blas_thread
-from xsdm.models.encoding import spread_out
+from xsdm.common.seeds import derive
+from xsdm.fitting.training import map_fits
+from xsdm.models.bayesian_regression import fit_regressions
+from xsdm.models.extra_trees import fit_forests
 from xsdm.models.fitted import Fitted
-from xsdm.models.solvers.logistic import fit_logistic
-from xsdm.scorers.affine import Affine, Clamp, Products
-from xsdm.scorers.compose import Combine, total
+from xsdm.models.smooth_terms import MainEffects, tamed
+from xsdm.models.solvers.hierarchical import Survey, fit_hierarchy
+from xsdm.scorers.compose import Combine
 from xsdm.sites.table import Sites
+
+_TREES = 100
+_SHRINKAGE = 2.0
+_AXES = 12
+_SPECIES_PER_AXIS = 4
+_OWN_EVIDENCE = 100.0
+"""With this many presences, a species' records count as much as what its companions suggest."""
 
 
 def train_community(sites: Sites, responses: Array, seed: int) -> list[Fitted]:
     """A model for each column of ``responses``: 1 or 0 at each site, or NaN if not searched."""
-    Z, spread, _ = spread_out(sites)
-    columns = np.vstack([np.ones(len(Z)), Z.T, Z.T**2])
-    weights = sites.with_unit_weights().weight * ~np.isnan(responses.T)
-    pairs = np.arange(Z.shape[1]).repeat(2).reshape(-1, 2)
-    unbounded = np.full(len(pairs), np.inf)
-
-    def fit(seen: Array, weight: Array, ridge: float) -> Fitted:
-        penalty = np.r_[0.1, np.full(2 * len(pairs), ridge)]
-        beta = fit_logistic(columns, seen > 0, weight, penalty)[0]
-        slopes, bends = np.split(beta[1:], 2)
-        terms = [Affine.row(slopes, beta[0]), Products(pairs, bends, -unbounded, unbounded)]
-        return Fitted.linked("logistic", Clamp(*sites.ranges), spread, total(terms))
-
-    def blend(seen: Array, weight: Array) -> Fitted:
-        both = Combine(tuple(fit(seen, weight, ridge).scorer for ridge in (1, 10)), np.ones(2))
-        names = pd.Index(["loose", "tight"], name="member")
-        members = pd.DataFrame({"settings": ["ridge 1", "ridge 10"], "weight": 0.5}, names)
-        return Fitted(both, both, tables={"members": members})
-
+    survey = Survey.of(responses, sites.weight)
     with one_blas_thread:
-        return list(map(blend, responses.T, weights))
+        regressions = fit_regressions(sites, survey, derive(seed, "regressions"))
+        filled = _filled(sites, responses, regressions)
+        axes = _composition(filled, derive(seed, "composition"))
+        chances = np.where(np.isnan(responses), filled, _smoothed(sites, survey, axes))
+        forests = fit_forests(sites, axes, chances, _TREES, _SHRINKAGE, derive(seed, "forest"))
+    return [_blend(*members) for members in zip(regressions, forests, strict=True)]
+
+
+def _filled(sites: Sites, responses: Array, regressions: list[Fitted]) -> Array:
+    """Where a species was not searched for, its regression's prediction stands in."""
+    filled = np.array(responses, float)
+    for column, regression in zip(filled.T, regressions, strict=True):
+        if (unknown := np.isnan(column)).any():
+            column[unknown] = regression.predict(sites.X[unknown])
+    return filled
+
+
+def _composition(filled: Array, seed: int) -> Array:
+    """The sites' scores on the main axes of the species' composition."""
+    scaled = (filled - filled.mean(axis=0)) / (filled.var(axis=0) + 0.01) ** 0.25
+    scores, sizes, _ = randomized_svd(scaled, min(_AXES, *scaled.shape), random_state=seed)
+    return np.asarray(scores * sizes)
+
+
+def _smoothed(sites: Sites, survey: Survey, axes: Array) -> Array:
+    """The records, moved towards what each site's other species suggest.
+
+    A rare species is missing from most sites that suit it, and its companions tell which those are.
+    """
+    axes = axes[:, : len(survey.seen) // _SPECIES_PER_AXIS]
+    if not axes.any():
+        return survey.seen.T
+    terms = MainEffects.of(tamed(sites)[0]).terms.with_group(axes.T / axes[:, 0].std(), 1.0)
+    beta = fit_hierarchy(terms, survey, rounds=2)
+    suggested = expit(beta[:, 0] + terms.columns.T @ beta[:, 1:].T)
+    share = _OWN_EVIDENCE / (_OWN_EVIDENCE + np.minimum(survey.presences, survey.absences))
+    return np.asarray(share * suggested + (1 - share) * survey.seen.T)
+
+
+def _blend(regression: Fitted, forest: Fitted) -> Fitted:
+    both = Combine((regression.scorer, forest.scorer), np.full(2, 0.5))
+    names = pd.Index(["shared regression", "shared forest"], name="member")
+    members = pd.DataFrame({"settings": ["", ""], "weight": 0.5}, names)
+    return Fitted(both, both, tables={"members": members})
