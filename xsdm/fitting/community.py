@@ -8,21 +8,24 @@ from sklearn.utils.extmath import randomized_svd
 from xsdm.arrays import Array
 from xsdm.common.parallel import one_blas_thread
 from xsdm.common.seeds import derive
-from xsdm.fitting.training import map_fits
 from xsdm.models.bayesian_regression import fit_regressions
-from xsdm.models.extra_trees import fit_forests
+from xsdm.models.extra_trees import grow_forests
 from xsdm.models.fitted import Fitted
 from xsdm.models.smooth_terms import MainEffects, tamed
 from xsdm.models.solvers.hierarchical import Survey, fit_hierarchy
 from xsdm.scorers.compose import Combine
 from xsdm.sites.table import Sites
 
-_TREES = 100
+_TREES = 64
 _SHRINKAGE = 2.0
 _AXES = 12
 _SPECIES_PER_AXIS = 4
-_OWN_EVIDENCE = 100.0
+_OWN_EVIDENCE = 200.0
 """With this many presences, a species' records count as much as what its companions suggest."""
+_MEMBERS = {
+    "BayesianRegression": "With a prior that is learned from all the species",
+    "ExtraTrees": f"{_TREES} trees, whose splits all the species share",
+}
 
 
 def train_community(sites: Sites, responses: Array, seed: int) -> list[Fitted]:
@@ -33,8 +36,14 @@ def train_community(sites: Sites, responses: Array, seed: int) -> list[Fitted]:
         filled = _filled(sites, responses, regressions)
         axes = _composition(filled, derive(seed, "composition"))
         chances = np.where(np.isnan(responses), filled, _smoothed(sites, survey, axes))
-        forests = fit_forests(sites, axes, chances, _TREES, _SHRINKAGE, derive(seed, "forest"))
-    return [_blend(*members) for members in zip(regressions, forests, strict=True)]
+        front, forests = grow_forests(sites, axes, chances, _TREES, _SHRINKAGE, seed)
+    members = pd.DataFrame(
+        {"settings": _MEMBERS.values(), "weight": 0.5}, pd.Index(list(_MEMBERS), name="member")
+    )
+    return [
+        _blend([regression, Fitted.linked("clip", front, forest)], members)
+        for regression, forest in zip(regressions, forests, strict=True)
+    ]
 
 
 def _filled(sites: Sites, responses: Array, regressions: list[Fitted]) -> Array:
@@ -68,8 +77,6 @@ def _smoothed(sites: Sites, survey: Survey, axes: Array) -> Array:
     return np.asarray(share * suggested + (1 - share) * survey.seen.T)
 
 
-def _blend(regression: Fitted, forest: Fitted) -> Fitted:
-    both = Combine((regression.scorer, forest.scorer), np.full(2, 0.5))
-    names = pd.Index(["shared regression", "shared forest"], name="member")
-    members = pd.DataFrame({"settings": ["", ""], "weight": 0.5}, names)
-    return Fitted(both, both, tables={"members": members})
+def _blend(parts: list[Fitted], members: pd.DataFrame) -> Fitted:
+    mean = Combine(tuple(part.scorer for part in parts), np.full(len(parts), 1 / len(parts)))
+    return Fitted(mean, mean, tables={"members": members.copy()})

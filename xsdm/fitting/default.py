@@ -3,20 +3,24 @@
 import numpy as np
 
 from xsdm.fitting.training import Algorithm, Recipe
+from xsdm.models.base import Estimator
+from xsdm.models.bayesian_regression import BayesianRegression
 from xsdm.models.brt import BRT
 from xsdm.models.community import CommunityNetwork
-from xsdm.models.gam import GAM
+from xsdm.models.extra_trees import ExtraTrees
 from xsdm.models.small_maxents import SmallMaxents
 from xsdm.models.trees import RandomForest
 from xsdm.sites.table import NONE, Sites
 
+_ENOUGH_TO_BOOST = 150
+"""With fewer presences, or absences, boosted trees add more noise than detail."""
+
 
 def default_members(sites: Sites) -> dict[Recipe, float]:
     """Unlike learners, and their weights."""
+    if sites.family.is_calibrated:
+        return {Algorithm(member): 1.0 for member in _for_survey(sites)}
     leaf = int(np.clip(sites.y.sum() // 15, 1, 4))
-    if sites.family.is_calibrated:  # Only those whose scores are then probabilities.
-        members = RandomForest(n_trees=300, min_leaf=leaf), GAM(select=True), BRT(n_folds=5)
-        return {Algorithm(member): 1.0 for member in members}
     forest = RandomForest(n_trees=300, min_leaf=leaf, max_samples=3000)
     weights: dict[Recipe, float] = {
         Algorithm("maxent"): 1.0,
@@ -29,4 +33,16 @@ def default_members(sites: Sites) -> dict[Recipe, float]:
     if is_target_group:
         # Domain ignores the background, and so would undo a target group's correction of bias.
         return {**weights, Algorithm(CommunityNetwork()): 2.0}
+    if sites.bias.shape[1]:  # Likewise that of the bias layers.
+        return weights
     return {**weights, Algorithm("domain"): 1.0}
+
+
+def _for_survey(sites: Sites) -> list[Estimator]:
+    """Learners whose scores are probabilities. ``docs/benchmarks/surveys.md`` measures them."""
+    smooth = [BayesianRegression(), ExtraTrees()]
+    if sites.rarer_count < _ENOUGH_TO_BOOST:
+        return smooth
+    # Beside the others, a search for the best number of trees gains too little for its cost.
+    n_trees = min(100 + sites.rarer_count // 4, 600)
+    return [*smooth, BRT(n_trees=n_trees, learning_rate=0.04)]
