@@ -92,7 +92,7 @@ def test_species_with_three_presences_gain_from_the_community(rng):
     seen = draw(expit(X @ slopes.T - 1.5), rng)
     responses = seen[:400].copy()
     for column in responses.T[:10]:
-        column[np.flatnonzero(column)[3:]] = 0
+        column[rng.permutation(np.flatnonzero(column))[3:]] = 0
     sites = as_sites(X[:400])
     together = train_community(sites, responses, 0)[:10]
     alone = [train_community(sites, responses[:, [k]], 0)[0] for k in range(10)]

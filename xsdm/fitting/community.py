@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from sklearn.utils.extmath import randomized_svd
 
 from xsdm.arrays import Array
@@ -71,8 +70,7 @@ def _smoothed(sites: Sites, survey: Survey, axes: Array) -> Array:
     if not axes.any():
         return survey.seen.T
     terms = MainEffects.of(tamed(sites)[0]).terms.with_group(axes.T / axes[:, 0].std(), 1.0)
-    beta = fit_hierarchy(terms, survey, rounds=2)
-    suggested = expit(beta[:, 0] + terms.columns.T @ beta[:, 1:].T)
+    suggested = terms.chances(fit_hierarchy(terms, survey, rounds=2)).T
     share = _OWN_EVIDENCE / (_OWN_EVIDENCE + np.minimum(survey.presences, survey.absences))
     return np.asarray(share * suggested + (1 - share) * survey.seen.T)
 

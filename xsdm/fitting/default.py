@@ -19,7 +19,7 @@ _ENOUGH_TO_BOOST = 150
 def default_members(sites: Sites) -> dict[Recipe, float]:
     """Unlike learners, and their weights."""
     if sites.family.is_calibrated:
-        return {Algorithm(member): 1.0 for member in _for_survey(sites)}
+        return _for_survey(sites)
     leaf = int(np.clip(sites.y.sum() // 15, 1, 4))
     forest = RandomForest(n_trees=300, min_leaf=leaf, max_samples=3000)
     weights: dict[Recipe, float] = {
@@ -38,11 +38,11 @@ def default_members(sites: Sites) -> dict[Recipe, float]:
     return {**weights, Algorithm("domain"): 1.0}
 
 
-def _for_survey(sites: Sites) -> list[Estimator]:
-    """Learners whose scores are probabilities. ``docs/benchmarks/surveys.md`` measures them."""
-    smooth = [BayesianRegression(), ExtraTrees()]
-    if sites.rarer_count < _ENOUGH_TO_BOOST:
-        return smooth
-    # Beside the others, a search for the best number of trees gains too little for its cost.
-    n_trees = min(100 + sites.rarer_count // 4, 600)
-    return [*smooth, BRT(n_trees=n_trees, learning_rate=0.04)]
+def _for_survey(sites: Sites) -> dict[Recipe, float]:
+    """Half a smooth model and half trees. ``docs/benchmarks/surveys.md`` measures them."""
+    trees: list[Estimator] = [ExtraTrees()]
+    if sites.rarer_count >= _ENOUGH_TO_BOOST:
+        # Beside the others, a search for the best number of trees gains too little for its cost.
+        trees.append(BRT(n_trees=min(100 + sites.rarer_count // 4, 600), learning_rate=0.04))
+    weights: dict[Recipe, float] = {Algorithm(BayesianRegression()): 1.0}
+    return weights | {Algorithm(member): 1 / len(trees) for member in trees}

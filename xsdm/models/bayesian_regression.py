@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import chdtri
 
 from xsdm.arrays import Array
 from xsdm.models.base import Estimator
@@ -49,7 +50,24 @@ def fit_regressions(sites: Sites, survey: Survey, seed: int) -> list[Fitted]:
 
 
 def _relevance(sites: Sites, main: MainEffects, survey: Survey) -> Array:
-    """How far each number moves the logit, in a pilot fit without interactions."""
-    beta = fit_hierarchy(main.terms, survey, _PILOT_ROUNDS)[:, 1:]
-    variances = (beta**2).mean(axis=0) * main.terms.columns.var(axis=1)
-    return np.asarray(np.sqrt(np.bincount(main.terms.groups, variances)[sites.numeric]) + 1e-6)
+    """How far each number moves the logit: in a pilot fit, and in interactions that it missed."""
+    columns = main.terms.columns
+    beta = fit_hierarchy(main.terms, survey, _PILOT_ROUNDS)
+    variances = (beta[:, 1:] ** 2).mean(axis=0) * columns.var(axis=1)
+    alone = np.bincount(main.terms.groups, variances)[sites.numeric]
+    paired = _interactions(sites.X[:, sites.numeric], survey, main.terms.chances(beta))
+    return np.asarray(np.sqrt(alone + paired.sum(axis=1)) + 1e-6)
+
+
+def _interactions(Z: Array, survey: Survey, chances: Array) -> Array:
+    """The mean squared coefficient of each product, as far as score tests show more than chance."""
+    residuals = survey.weights * (survey.seen - chances)
+    curvatures = survey.weights * chances * (1 - chances)
+    squares = Z**2
+    statistic = sum(
+        ((Z.T * residual) @ Z) ** 2 / ((squares.T * curvature) @ squares + 1)
+        for residual, curvature in zip(residuals, curvatures, strict=True)
+    )
+    information = (squares.T * curvatures.sum(axis=0)) @ squares + len(chances)
+    by_chance = chdtri(len(chances), 1 / statistic.size)  # One pair, at most, passes in error.
+    return np.asarray((statistic - by_chance).clip(0) / information * (1 - np.eye(Z.shape[1])))

@@ -96,7 +96,7 @@ def _bend(column: int, z: Array) -> Curve:
 
 
 class Bumps(NamedTuple):
-    """The smoothest functions of a Gaussian process, which bring interactions (Nyström's method)."""
+    """The smoothest functions of a Gaussian process, by Nyström's method: the interactions."""
 
     metric: Affine
     centres: Array

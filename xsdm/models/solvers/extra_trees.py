@@ -92,15 +92,6 @@ def _add_up(rows: Array, weights: Array, sites: Array, start: int, end: int, sum
 
 
 @inline
-def _random_cut(steps: Array, members: Array, start: int, end: int, draw: float) -> int:
-    low = high = steps[members[start]]
-    for i in range(np.uintp(start), np.uintp(end)):
-        low = min(low, steps[members[i]])
-        high = max(high, steps[members[i]])
-    return int(low + draw * (high - low))
-
-
-@inline
 def _partition(steps: Array, cut: int, members: Array, start: int, end: int) -> int:
     """Move the members at or below the cut to the front, and say where they end."""
     middle = np.uintp(start)
@@ -109,6 +100,27 @@ def _partition(steps: Array, cut: int, members: Array, start: int, end: int) -> 
         members[i], members[middle] = members[middle], site
         middle += np.uintp(steps[site] <= cut)
     return np.intp(middle)  # type: ignore[return-value]
+
+
+@inline
+def _random_cut(
+    steps: Array, members: Array, start: int, end: int, min_leaf: int, rng: np.random.Generator
+) -> tuple[int, int]:
+    """Partition at any of the cuts that leave enough on both sides. It is -1 if none does."""
+    low, high = 255, 0
+    for i in range(np.uintp(start), np.uintp(end)):
+        low = min(low, steps[members[i]])
+        high = max(high, steps[members[i]])
+    while low < high:
+        cut = low + int(rng.random() * (high - low))
+        middle = _partition(steps, cut, members, start, end)
+        if middle - start < min_leaf:
+            low = cut + 1
+        elif end - middle < min_leaf:
+            high = cut
+        else:
+            return cut, middle
+    return -1, start
 
 
 @kernel
@@ -129,9 +141,8 @@ def _split(growth: Growth, members: Array, rng: np.random.Generator, nodes: _Nod
         for drawn in range(len(deck) if end - start >= 2 * min_leaf else 0):
             pick = drawn + int(rng.random() * (len(deck) - drawn))
             deck[pick], deck[drawn] = deck[drawn], deck[pick]
-            cut = _random_cut(steps[deck[drawn]], members, start, end, rng.random())
-            middle = _partition(steps[deck[drawn]], cut, members, start, end)
-            if min(middle - start, end - middle) < min_leaf:
+            cut, middle = _random_cut(steps[deck[drawn]], members, start, end, min_leaf, rng)
+            if cut < 0:
                 continue
             part = _add_up(guides, weights, members, start, middle, below)
             gain = 0.0

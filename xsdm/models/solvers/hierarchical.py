@@ -14,7 +14,7 @@ from xsdm.common.parallel import map_threads
 from xsdm.models.solvers.logistic import weighted_gram
 
 _SPECIES_PER_BATCH = 32
-_LEAST_INTERCEPT_VARIANCE = 4.0
+_LEAST_INTERCEPT_VARIANCE = 9.0
 _FIRST_GUESS_WEIGHT = 4.0
 """A group's first variance counts as much as this many well-determined coefficients."""
 _INDEPENDENCE_WEIGHT = 30.0
@@ -63,6 +63,10 @@ class Terms(NamedTuple):
             np.append(self.groups, np.full(len(columns), self.groups.max() + 1)),
         )
 
+    def chances(self, beta: Array) -> Array:
+        """A row per species, from its intercept and coefficients."""
+        return np.asarray(expit(beta[:, :1] + beta[:, 1:] @ self.columns))
+
 
 class _Prior(NamedTuple):
     mean: Array
@@ -85,7 +89,8 @@ def fit_hierarchy(terms: Terms, survey: Survey, rounds: int) -> Array:
     modes = np.zeros((len(informs), len(columns)))
     modes[:, 0] = logit((presences + 0.5) / (presences + absences + 1))
     level = modes[informs, 0].mean() if informs.any() else 0.0
-    prior = _Prior(np.r_[level, np.zeros_like(terms.variances)], np.diag([9, *terms.variances]))
+    variances = np.r_[_LEAST_INTERCEPT_VARIANCE, terms.variances]
+    prior = _Prior(np.r_[level, np.zeros_like(terms.variances)], np.diag(variances))
     for number in range(1 + rounds + _MOST_FINAL_STEPS):
         modes, spread, gains = _step_all(columns, survey, informs, modes, prior)
         if 0 < number <= rounds and informs.any():
