@@ -21,6 +21,7 @@ SUITES = (
     "accuracy",
     "study_area",
     "folds",
+    "counts",
 )
 ROOT = Path(__file__).parents[1]
 

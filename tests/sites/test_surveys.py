@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import PredefinedSplit
 
 import xsdm
@@ -130,6 +131,12 @@ def test_a_model_of_counts_has_their_scores_and_no_threshold(counted, tmp_path):
     fold = model.held_out.query("fold == 0")
     error = (fold["observed"] - fold["predicted"] * fold["effort"]).abs().mean()
     assert model.fold_scores["mae"][0] == pytest.approx(error)
+    rate = counted["seen"].sum() / counted["hours"].sum()
+    left, null = (
+        mean_poisson_deviance(fold["observed"], each * fold["effort"])
+        for each in (fold["predicted"], rate)
+    )
+    assert model.fold_scores["deviance_explained"][0] == pytest.approx(1 - left / null)
     assert "Deviance explained" in repr(model)
     model.save(tmp_path / "counts.xsdm")
     loaded = xsdm.load(tmp_path / "counts.xsdm")

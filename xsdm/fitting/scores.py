@@ -1,6 +1,7 @@
 """``Validation``: held-out predictions, and the one threshold at which they are scored."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -28,7 +29,7 @@ METRIC_LABELS = {
     "mae": "Mean absolute error",
 }
 _FEWEST_OCCUPIED = 10
-"""In a fold of counts. With fewer, its own mean is too rough a yardstick for the deviance."""
+"""In a fold of counts. With fewer, its scores would be mostly chance."""
 
 
 def no_threshold() -> Exception:
@@ -92,22 +93,28 @@ class Validation:
     def scored(self, sites: Sites, rule: Rule | None) -> "Validation":
         """With the scores of these training sites' family."""
         if sites.family.is_count or rule is None:
-            return self._scored_as_counts(sites.weight)
+            return self._scored_as_counts(sites)
         return self.cut_at(rule, sites.weight)
 
-    def _scored_as_counts(self, weights: Array) -> "Validation":
+    def _scored_as_counts(self, sites: Sites) -> "Validation":
+        weights = sites.weight
         folds = [rows for _, rows in self.held_out.groupby("fold")]
         if self.is_pooled or any((rows["observed"] > 0).sum() < _FEWEST_OCCUPIED for rows in folds):
             folds = [self.held_out]
-        scores = [
-            evaluate_counts(
+        rate = weights @ sites.response / (weights @ sites.effort)
+        scores = []
+        for rows in folds:
+            score = partial(
+                evaluate_counts,
                 rows["observed"],
-                rows["predicted"],
                 effort=rows["effort"],
                 sample_weight=weights[rows["row"]],
             )
-            for rows in folds
-        ]
+            found = score(rows["predicted"])
+            # A fold's own rate would already know what the model is asked to predict of it.
+            null = score(np.full(len(rows), rate))["deviance"]
+            found["deviance_explained"] = 1 - found["deviance"] / null if null else np.nan
+            scores.append(found)
         return replace(self, fold_scores=pd.DataFrame(scores).rename_axis("fold"))
 
     def without_place(self, sites: Sites) -> "Validation":
