@@ -1,6 +1,7 @@
 """Single cells of layers with extra dimensions, from only the chunks that hold them."""
 
 import itertools
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ from xsdm.grid.stack import Stack
 from xsdm.scorers.tiles import is_valid
 
 _CHUNKS_A_TASK = 64  # Enough to hide the cost of a task, and to keep a store's requests busy.
+_BYTES_A_TASK = 2**27
+_FEWEST_TASKS = 16
 
 
 def values_at_steps(
@@ -61,8 +64,9 @@ def _pick(variable: xr.Variable, cells: Array) -> Array | Delayed:
     if (reader := cell_reader_of(variable)) is not None:
         shared = f"reader-{array.name}"
         tasks[shared] = DataNode(shared, reader)
-        for k in range(0, len(groups), _CHUNKS_A_TASK):
-            own = cells[:, np.concatenate(groups[k : k + _CHUNKS_A_TASK])]
+        size = _chunks_a_task(array, len(groups))
+        for k in range(0, len(groups), size):
+            own = cells[:, np.concatenate(groups[k : k + size])]
             tasks[name, k] = Task((name, k), _read_cells, TaskRef(shared), own)
     else:
         starts = [end - sizes for end, sizes in zip(ends, array.chunks, strict=True)]
@@ -73,6 +77,11 @@ def _pick(variable: xr.Variable, cells: Array) -> Array | Delayed:
     parts = List(*(TaskRef(key) for key in tasks if isinstance(key, tuple)))
     tasks[name] = Task(name, _in_order, order, parts)
     return delayed_graph(name, tasks, [] if reader is not None else [array])
+
+
+def _chunks_a_task(array: da.Array, count: int) -> int:
+    fitting = _BYTES_A_TASK // (math.prod(array.chunksize) * array.itemsize)
+    return int(max(min(_CHUNKS_A_TASK, fitting, count // _FEWEST_TASKS), 1))
 
 
 def delayed_graph(name: str, tasks: Mapping[Any, Any], arrays: Sequence[da.Array]) -> Delayed:
