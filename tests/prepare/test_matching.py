@@ -100,6 +100,7 @@ def test_the_usual_columns_are_found_and_fill_each_others_gaps():
 def test_numbers_count_as_the_axis_does_and_dates_are_converted():
     since = xr.Variable("time", [-20, 0, 20], {"units": "years since 1950-01-01"})
     assert steps_met(cube(time=since), time_bp=[-18, 3]) == [0, 1]
+    assert steps_met(cube(time=since), time_bp=["-18", "NA", "12"]) == [0, -1, 2]
     assert steps_met(cube(time=since), year=[1932, 1968]) == [0, 2]
     months = xr.Variable("time", [0.5, 1.5, 2.5], {"units": "months since 1960-11-01"})
     assert steps_met(cube(time=months), date=["1961-01-31"]) == [2]

@@ -25,7 +25,7 @@ _CLOCK = re.compile(
     r"(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$",
     re.IGNORECASE,
 )
-_YEAR_FIRST = re.compile(r"(-?\d{4})(?:[-/._](\d\d?)(?:[-/._](\d\d?))?)?")
+_YEAR_FIRST = re.compile(r"(\d{4}|-\d{4,6})(?:[-/._](\d\d?)(?:[-/._](\d\d?))?)?")
 _COMPACT = re.compile(r"([12]\d{3})(\d\d)(\d\d)?")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(?:(\d\d?)[-/. ]+)?(\d{4})")
 _NAMED_MONTH = re.compile(

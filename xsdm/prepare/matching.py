@@ -179,7 +179,7 @@ def _columns(
     """The columns to read, each for the records that those before it leave unknown."""
     if axis.dim in match:
         check_choice("column", match[axis.dim], table.columns)
-        return [table[match[axis.dim]]]
+        return [_in_own_type(axis, table[match[axis.dim]])]
     # The date that picks the day also picks the year of yearly layers.
     dated = [table[name] for dim, name in match.items() if dim == "time" and name in table]
     if axis.takes_dates and dated and dated[0].dtype.kind not in "iuf":
@@ -204,13 +204,22 @@ def _usual(axis: Steps, table: pd.DataFrame) -> list[pd.Series]:
         # Years before the present count from 1950.
         names = [plain_name(axis.dim), *(["timebp"] if axis.origin == 1950 else [])]
         name = find_column(table.columns, *names)
-        own = [] if name is None else [table[name]]
+        own = [] if name is None else [_in_own_type(axis, table[name])]
     if not axis.takes_dates:
         return own
     dated = date_columns(table, axis.dim)
     if axis.origin:  # A number alone would be taken to count from the origin too.
         dated = [_as_text(column) for column in dated]
     return [*dated, *(column for column in own if all(column.name != c.name for c in dated))]
+
+
+def _in_own_type(axis: Steps, column: pd.Series) -> pd.Series:
+    """Years that were read as text count as the axis does, like any other numbers."""
+    if axis.kind != "years" or not pd.api.types.is_string_dtype(column.dropna().infer_objects()):
+        return column.infer_objects()
+    numbers = pd.to_numeric(column, errors="coerce")
+    has_dates = column[numbers.isna()].str.contains(r"\d", na=False).any()
+    return column if has_dates else numbers
 
 
 def _as_text(column: pd.Series) -> pd.Series:

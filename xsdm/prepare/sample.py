@@ -49,4 +49,6 @@ def sample(raster: Raster, points: Points, *, match: Match = None) -> gpd.GeoDat
     sampled = as_points(points, stack.grid.crs).copy()
     for name, column in values_at(stack, rows, columns, matched.step).items():
         sampled[name] = column
+    if stack.extra:  # So that a fit to this table does not take them for predictors.
+        sampled.attrs["step_columns"] = list(map(str, stack.extra))
     return sampled
