@@ -49,6 +49,7 @@ nav:
       - The default job: benchmarks/job.md
       - Accuracy: benchmarks/accuracy.md
       - Study area and target groups: benchmarks/study_area.md
+      - Surveys and communities: benchmarks/surveys.md
       - Counts: benchmarks/counts.md
       - Which folds to trust: benchmarks/folds.md
       - Maps: benchmarks/maps.md

@@ -20,6 +20,7 @@ SUITES = (
     "startup",
     "accuracy",
     "study_area",
+    "surveys",
     "folds",
     "counts",
 )
