@@ -13,8 +13,8 @@ from .evaluation.metrics import evaluate as evaluate
 from .fitting.ensemble import Ensemble as Ensemble
 from .fitting.fit import fit as fit
 from .fitting.fit import fit_species as fit_species
+from .fitting.load import load as load
 from .fitting.model import Model as Model
-from .fitting.model import load as load
 from .fitting.species import SpeciesModels as SpeciesModels
 from .fitting.tuning import Tuned as Tuned
 from .grid.grid import Grid as Grid

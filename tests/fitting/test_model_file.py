@@ -12,7 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import xsdm
 from xsdm import explain
-from xsdm.fitting import model_file
+from xsdm.fitting import model_archive
 
 STORED = Path(__file__).parents[1] / "model_files"
 
@@ -72,7 +72,7 @@ def test_damaged_newer_and_oversized_files(model, tmp_path, monkeypatch):
         archive.writestr("model.json", json.dumps({"format": "xsdm-model", "version": 3}))
     with pytest.raises(ValueError, match="version 3.*Upgrade"):
         xsdm.load(tmp_path / "new.xsdm")
-    monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
+    monkeypatch.setattr(model_archive, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="past the limit"):
         xsdm.load(path)
 

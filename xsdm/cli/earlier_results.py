@@ -13,7 +13,8 @@ from pathlib import Path, PurePosixPath
 import rasterio
 
 from xsdm.cli.result_names import contents, species_folder
-from xsdm.fitting.model import load
+from xsdm.fitting.load import load
+from xsdm.fitting.model import Model
 from xsdm.io.zarr_keys import WORK_FOLDER
 
 MANIFEST = ".xsdm-results.json"
@@ -119,9 +120,10 @@ def _has_header(path: Path, pattern: str) -> bool:
 def _species_of(path: Path) -> str | None:
     """Empty if the model names none, and None if this is no model."""
     try:
-        return str(load(path).provenance.get("species", ""))
+        model = load(path)
     except (OSError, ValueError):
         return None
+    return str(model.provenance.get("species", "")) if isinstance(model, Model) else None
 
 
 def _is_map(path: Path, first_band: str) -> bool:

@@ -3,7 +3,8 @@
 from argparse import Namespace
 
 from xsdm.cli.parser import given
-from xsdm.fitting.model import load
+from xsdm.fitting.load import load
+from xsdm.fitting.model import Model
 from xsdm.io.lineage import Lineage
 from xsdm.io.locations import Location
 from xsdm.io.predictors import open_predictors
@@ -14,7 +15,9 @@ from xsdm.project.predict import predict
 def predict_files(args: Namespace) -> None:
     model = load(args.model)
     options = given(args, "like", "nodata", crs="raster_crs")
-    env = open_predictors(args.predictors, categorical=model.schema.categorical, **options)
+    models = [model] if isinstance(model, Model) else model.values()
+    classes = {name for each in models for name in each.schema.categorical}
+    env = open_predictors(args.predictors, categorical=sorted(classes), **options)
     # The map's own graph lacks the model's file, the grid's, and layers that the model ignores.
     inputs = Lineage.of(env, files=[args.model, args.like])
     inputs.refuse_as_target(Location.of(args.out).identity)

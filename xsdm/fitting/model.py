@@ -17,7 +17,8 @@ from xsdm.common.messages import warn
 from xsdm.common.nodata import NodataGuard
 from xsdm.common.schema import Schema
 from xsdm.common.seeds import RandomState, as_seed
-from xsdm.fitting.model_file import Contents, read_contents, write_contents
+from xsdm.fitting.model_archive import write_archive
+from xsdm.fitting.model_file import Contents, pack
 from xsdm.fitting.scores import METRIC_LABELS, Rule, Validation, check_rule, no_threshold
 from xsdm.fitting.stored_refitter import StoredRefitter
 from xsdm.fitting.units import TrainedLayer, trained_layers
@@ -315,7 +316,7 @@ class Model:
     ) -> None:
         """Write one file of arrays and JSON for ``xsdm.load``.
 
-        Only that of a spatial model holds the records' positions.
+        It is as confidential as the records: with the rasters, it shows where they lie.
 
         Parameters
         ----------
@@ -326,7 +327,9 @@ class Model:
         storage_options
             For fsspec, such as the keys of an S3 bucket.
         """
-        write_contents(self._contents(), path, overwrite=overwrite, storage_options=storage_options)
+        arrays: dict[str, Array] = {}
+        document = pack(self._contents(), arrays)
+        write_archive(document, arrays, path, overwrite=overwrite, storage_options=storage_options)
 
     def _contents(self) -> Contents:
         validation = self.validation  # First, since it may add notes.
@@ -440,23 +443,3 @@ class Model:
             for key, text in self.summary().items()
         )
         return f"<table><caption{left}>xsdm.Model {escape(self.name)}</caption>{rows}</table>"
-
-
-def load(path: PathLike, *, storage_options: StorageOptions = None) -> Model:
-    """Read a model that ``Model.save`` wrote, in this or any earlier release. No code is run.
-
-    Parameters
-    ----------
-    path
-        A local path or a URL.
-    storage_options
-        For fsspec, such as the keys of an S3 bucket.
-
-    Returns
-    -------
-    Model
-        It predicts, explains and gives novelty as before.
-    """
-    contents = vars(read_contents(path, storage_options)).copy()
-    validation = contents.pop("validation")
-    return Model(**contents, threshold_rule=validation.rule, _validation=validation)

@@ -1,8 +1,7 @@
-"""The model file: a zip of one JSON document and NumPy arrays. Loading it runs no code."""
+"""The model file: what its document and arrays say of a model, or of many."""
 
-import io
-import json
-import zipfile
+import hashlib
+from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +10,11 @@ import pandas as pd
 
 from xsdm.arrays import Array
 from xsdm.common.schema import Schema
+from xsdm.fitting.model_archive import Document
 from xsdm.fitting.scores import Validation
 from xsdm.fitting.stored_refitter import StoredRefitter
 from xsdm.grid.grid import Axis, Grid
 from xsdm.grid.points import Places
-from xsdm.io.locations import Location, PathLike, StorageOptions
-from xsdm.io.staging import staged_file
 from xsdm.scorers import affine, appended, compose, curves, forest, links, nearest, radial  # noqa: F401 - they register their kinds
 from xsdm.scorers.base import Scorer, from_plain
 from xsdm.scorers.place import Place
@@ -27,11 +25,6 @@ from xsdm.sites.table import NONE, Sites, Source
 if TYPE_CHECKING:
     from xsdm.fitting.refitter import Refitter
 
-FORMAT = "xsdm-model"
-VERSION = 2
-MAX_BYTES = 2 * 2**30
-"""Once expanded. A forest of 500 trees grown on 10,000 rows each takes tens of MB."""
-_DOCUMENT = "model.json"
 # Not the time or the record's row, which could lead back to a confidential site.
 _SITE_COLUMNS = ("response", "source", "weight", "effort", "species", "group", "replicate", "cell")
 
@@ -85,7 +78,8 @@ def _unpack_table(plain: dict[str, Any], arrays: dict[str, Array]) -> pd.DataFra
     return table.rename_axis(plain["index_name"])
 
 
-def _pack(contents: Contents, arrays: dict[str, Array]) -> dict[str, Any]:
+def pack(contents: Contents, arrays: dict[str, Array]) -> Document:
+    """The document of one model; its arrays move into ``arrays``."""
     sites = contents.training
     schema = sites.schema
     validation = contents.validation
@@ -100,9 +94,7 @@ def _pack(contents: Contents, arrays: dict[str, Array]) -> dict[str, Any]:
     arrays |= {f"training/{name}": np.array(getattr(public, name)) for name in _SITE_COLUMNS}
     if area.centres is not None:
         arrays["study_area/centres"] = area.centres
-    return {
-        "format": FORMAT,
-        "version": VERSION,
+    document = {
         "name": contents.name,
         "predictors": [
             {
@@ -131,83 +123,54 @@ def _pack(contents: Contents, arrays: dict[str, Array]) -> dict[str, Any]:
         "notes": contents.notes,
         "provenance": contents.provenance,
     }
-
-
-def write_contents(
-    contents: Contents, path: PathLike, *, overwrite: bool, storage_options: StorageOptions
-) -> None:
-    arrays: dict[str, Array] = {}
-    document = _pack(contents, arrays)
     if not _kinds([document["scorer"], document["refits"]]) <= set(Scorer.kinds):
         raise ValueError(
             f"This {contents.name} model predicts through its own code, which a model file never "
             "holds. Fit one of xsdm's algorithms, LightGBM or a scikit-learn forest; or pickle "
             "the model, accepting that it may not load in other versions."
         )
-    if sum(array.nbytes for array in arrays.values()) > MAX_BYTES:
-        raise ValueError(
-            f"The model is larger than the limit of {MAX_BYTES >> 30} GiB for a model file."
-        )
-    with (
-        staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged,
-        zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        archive.writestr(_DOCUMENT, json.dumps(document, indent=1, allow_nan=False))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    return document
 
 
-class _RefusedError(ValueError):
-    """A sound file that this version will not read."""
+def pack_species(
+    species: Mapping[Hashable, Contents], failures: Mapping[Hashable, str], arrays: dict[str, Array]
+) -> Document:
+    """Many models. An array that several have, as those of a community do, is stored once."""
+    entries = []
+    for name, contents in species.items():
+        own: dict[str, Array] = {}
+        document = pack(contents, own)
+        members = {key: _member_name(array) for key, array in own.items()}
+        arrays |= {members[key]: array for key, array in own.items()}
+        entries.append({"name": _plain_name(name), "model": document, "arrays": members})
+    failed = [[_plain_name(name), reason] for name, reason in failures.items()]
+    return {"species": entries, "failures": failed}
 
 
-def read_contents(path: PathLike, storage_options: StorageOptions) -> Contents:
-    location = Location.of(path, storage_options).existing()
-    with location.fs.open(location.path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                return _read(archive)
-        except _RefusedError as error:
-            raise ValueError(f"Cannot load {location}: {error}") from None
-        except (ConnectionError, TimeoutError):
-            raise
-        except Exception as error:
-            # One changed bit can pass for a password, another compression or a place outside the
-            # file, and each of those raises an error of its own kind.
-            raise ValueError(
-                f"{location} is not an xsdm model file, or is truncated or damaged"
-                f"{_detail(error)}. Copy or save it again."
-            ) from error
+def _member_name(array: Array) -> str:
+    hashed = hashlib.sha256(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return f"shared/{hashed.hexdigest()[:32]}"
 
 
-def _detail(error: Exception) -> str:
-    """Only what is about the contents: zipfile's talk of passwords and versions would mislead."""
-    return f" ({error})" if isinstance(error, zipfile.BadZipFile | ValueError) else ""
+def _plain_name(name: Hashable) -> str | float:
+    plain = name.item() if isinstance(name, np.generic) else name
+    if not isinstance(plain, str | int | float):
+        raise TypeError(f"To be saved, a species' name must be text or a number, not {name!r}.")
+    return plain
 
 
-def _read(archive: zipfile.ZipFile) -> Contents:
-    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-        raise ValueError(f"it expands past the limit of {MAX_BYTES >> 30} GiB")
-    document = json.loads(archive.read(_DOCUMENT))
-    if document["format"] != FORMAT:
-        raise ValueError("another format")
-    if document["version"] > VERSION:
-        raise _RefusedError(
-            f"it has format version {document['version']}, newer than the {VERSION} that this xsdm "
-            "reads. Upgrade xsdm."
-        )
-    arrays = {}
-    for name in filter(lambda name: name.endswith(".npy"), archive.namelist()):
-        # Read to the end, since only there does zipfile compare the checksum.
-        member = io.BytesIO(archive.read(name))
-        arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
-    if document["version"] == 1:
-        _upgrade_from_1(document, arrays)
-    return _unpack(document, arrays)
+def unpack_species(
+    document: Document, arrays: Mapping[str, Array]
+) -> tuple[dict[Hashable, Contents], dict[Hashable, str]]:
+    """The inverse of ``pack_species``."""
+    species = {}
+    for entry in document["species"]:
+        own = {key: arrays[member] for key, member in entry["arrays"].items()}
+        species[entry["name"]] = unpack({"version": document["version"], **entry["model"]}, own)
+    return species, dict(document["failures"])
 
 
-def _upgrade_from_1(document: dict[str, Any], arrays: dict[str, Array]) -> None:
+def _upgrade_from_1(document: Document, arrays: dict[str, Array]) -> None:
     is_present = arrays["training/y"]
     source = np.where(is_present, Source.RECORD, Source.BACKGROUND)
     is_survey = document["has_absences"]
@@ -224,7 +187,10 @@ def _upgrade_from_1(document: dict[str, Any], arrays: dict[str, Array]) -> None:
     document["study_area"] = {"description": areas.get(origin, "not recorded"), "radius_km": None}
 
 
-def _unpack(document: dict[str, Any], arrays: dict[str, Array]) -> Contents:
+def unpack(document: Document, arrays: dict[str, Array]) -> Contents:
+    """The inverse of ``pack``, for a document of any version."""
+    if document["version"] == 1:
+        _upgrade_from_1(document, arrays)
     predictors = document["predictors"]
     schema = Schema(
         tuple(p["name"] for p in predictors),
