@@ -94,7 +94,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(env, presences, bac
     page = Page(tmp_path / "r.html")
     assert "script" not in page.tags
     assert "<script>" not in model._repr_html_()
-    assert len(page.links) == 10
+    assert len(page.links) == 12
     assert all(link.startswith("data:image/png") for link in page.links)
     for expected in (
         f"{HOSTILE}3",
@@ -116,7 +116,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(env, presences, bac
 def test_a_loaded_model_reports_without_maps(model, tmp_path):
     model.save(tmp_path / "m.xsdm")
     xsdm.load(tmp_path / "m.xsdm").report(tmp_path / "r.html")
-    assert len(Page(tmp_path / "r.html").links) == 4
+    assert len(Page(tmp_path / "r.html").links) == 5
 
 
 def test_spreadsheets_get_no_formulas(tmp_path):

@@ -3,79 +3,47 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
-from xsdm.common.schema import class_labels
 from xsdm.grid.crs import parse_crs
 from xsdm.grid.grid import Grid
-from xsdm.grid.points import Places, Points
-from xsdm.report.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    PALETTE,
-    VERMILION,
-    YELLOW,
-    panels,
-    styled,
-    with_unit,
-)
+from xsdm.grid.points import Points
+from xsdm.grid.stack import Stack
+from xsdm.prepare.matching import Match, match_option
+from xsdm.report.map_colours import DIVERGING, classes_of, colouring_of
+from xsdm.report.marks import Marks, record_marks, recorded_steps
+from xsdm.report.marks import map_coordinates as map_coordinates
+from xsdm.report.shown_steps import Shown
+from xsdm.report.style import GREY, panels, styled, with_unit
 from xsdm.report.thumbnails import thumbnail
 
-_MOST_PANELS = 36
-_CLASS_COLOURS = {
-    "presence": [GREY, GREEN],
-    "range_change": [GREY, ORANGE, "#555555", BLUE, YELLOW],
-}
+MOST_PANELS = 36
+_HATCH = "////"
+_HATCH_LINES = "#222222"
+_HATCH_VEIL = (1, 1, 1, 0.3)  # So that the lines show on dark cells.
 
 
-def _classes(layer: xr.DataArray) -> dict[float, str] | None:
-    if "flag_meanings" in layer.attrs:
-        labels = class_labels(layer.attrs)
-        held = np.unique(layer.values[np.isfinite(layer.values)]).tolist()
-        # The kinds of change keep their colours, whichever of them occur.
-        always = range(4) if layer.name == "range_change" else ()
-        shown = sorted({*held, *always})
-        return {value: labels.get(value, f"{value:g}").replace("_", " ") for value in shown}
-    if layer.name == "presence":
-        return {0: "unsuitable", 1: "suitable"}
-    if layer.attrs.get("categorical") or layer.dtype == bool:
-        values = np.unique(layer.values.astype(float))
-        return {value: f"{value:g}" for value in values[np.isfinite(values)]}
-    return None
+@dataclass(frozen=True)
+class Overlay:
+    """What is drawn over the cells. Its layers are small, and in memory."""
 
-
-def _colouring(layer: xr.DataArray, classes: dict[float, str] | None) -> dict[str, Any]:
-    if classes:
-        edges = [value - 1e-6 for value in classes] + [max(classes) + 1]
-        cmap = ListedColormap(_class_colours(str(layer.name), len(classes)))
-        return {"cmap": cmap, "norm": BoundaryNorm(edges, len(classes))}
-    if layer.name == "mess":
-        return {"cmap": "RdBu", "norm": Normalize(-100, 100)}
-    known = layer.values[np.isfinite(layer.values)]
-    if layer.name == "suitability" or not known.size:
-        return {"cmap": "viridis", "norm": Normalize(0, 1)}
-    return {"cmap": "viridis", "norm": Normalize(known.min(), known.max())}
-
-
-def _class_colours(name: str, count: int) -> list[str] | Array:
-    if name in _CLASS_COLOURS:
-        return _CLASS_COLOURS[name][:count]
-    if count > len(PALETTE):
-        return np.asarray(mpl.colormaps["cividis"](np.linspace(0, 1, count)))
-    return list(PALETTE[:count])
+    marks: Sequence[Marks] = ()
+    edge: xr.DataArray | None = None
+    applicable: xr.DataArray | None = None
+    """Hatched where it is 0."""
 
 
 def _stretch(crs: str | None, middle_y: float) -> float:
@@ -95,17 +63,8 @@ def frame_axes(ax: Axes, crs: str | None, middle_y: float) -> None:
         ax.set(xlabel=with_unit("x", unit), ylabel=with_unit("y", unit))
 
 
-def map_coordinates(points: Points, grid: Grid) -> tuple[Array, Array]:
-    """In the grid's CRS, and with its own range of longitudes."""
-    places = Places.of(points).on(grid)
-    if not grid.is_geographic:
-        return places.x, places.y
-    west = grid.x.low + grid.x.span / 2 - 180
-    return (places.x - west) % 360 + west, places.y
-
-
 @styled
-@described()
+@described(match_option)
 def plot_map(
     layer: xr.DataArray,
     points: Points | None = None,
@@ -114,6 +73,8 @@ def plot_map(
     figure: Figure | None = None,
     title: str | None = None,
     study_area: xr.DataArray | None = None,
+    applicable: xr.DataArray | None = None,
+    match: Match = None,
     **imshow: object,
 ) -> Axes | Array:
     """Draw a map. A large one is coarsened, and never loaded whole.
@@ -123,55 +84,105 @@ def plot_map(
     layer
         The map.
     points
-        Records to mark.
+        Records to mark. Along time or depth, each is marked in the panel of its own step.
     title
         The heading.
     study_area
         A boolean layer to outline, as from ``model.study_area.on(env)``.
+    applicable
+        That layer of ``ds.sdm.applicability``, to hatch the cells where it is 0.
     **imshow
         Keywords of matplotlib's ``imshow``, such as ``cmap``.
 
     Returns
     -------
     Axes or array of Axes
-        A panel for each position along the map's other dimensions, if it has any.
+        A panel for each position along the map's other dimensions, if it has any. Of more than 36
+        steps of time or depth, a few are drawn.
     """
-    grid = Grid.of(layer)
-    extra = [dim for dim in layer.dims if dim not in grid.dims]
-    shape = [layer.sizes[dim] for dim in extra]
+    marks = [] if points is None else [record_marks(Stack.of(layer), points, match)]
+    shown = Shown.of(layer, extra_dims(layer), recorded_steps(marks), MOST_PANELS)
+    check_panels(shown, ax, layer)
+    hatched = None if applicable is None else small(shown.take(applicable))
+    overlay = Overlay(marks, outline(study_area), hatched)
+    return draw_map(small(shown.take(layer)), shown, overlay, ax, figure, title, imshow)
+
+
+def extra_dims(layer: xr.DataArray) -> list[Any]:
+    return [dim for dim in layer.dims if dim not in Grid.of(layer).dims]
+
+
+def check_panels(shown: Shown, ax: Axes | None, layers: xr.DataArray | xr.Dataset) -> None:
+    if shown.count > (MOST_PANELS if ax is None else 1):
+        count = math.prod(layers.sizes[dim] for dim in shown.chosen)
+        longest = max(shown.chosen, key=lambda dim: len(shown.chosen[dim]))
+        raise ValueError(f"That is {count} maps. Choose fewer with .sel({longest}=...).")
+
+
+def small(layer: xr.DataArray) -> xr.DataArray:
+    return thumbnail(layer).compute()
+
+
+def outline(area: xr.DataArray | None) -> xr.DataArray | None:
+    """The cells that lie in the area at any step."""
+    if area is None:
+        return None
+    return small(area.astype(np.float32).max(extra_dims(area)))
+
+
+@styled
+def draw_map(
+    cells: xr.DataArray,
+    shown: Shown,
+    overlay: Overlay,
+    ax: Axes | None = None,
+    figure: Figure | None = None,
+    title: str | None = None,
+    imshow: Mapping[str, object] | None = None,
+) -> Axes | Array:
+    """``cells`` is a thumbnail of the steps that are shown."""
+    grid = Grid.of(cells)
+    extra = extra_dims(cells)
+    shape = [cells.sizes[dim] for dim in extra]
     count = math.prod(shape)
-    if count > (_MOST_PANELS if ax is None else 1):
-        raise ValueError(f"That is {count} maps. Choose fewer with .sel({extra[0]}=...).")
-    small = thumbnail(layer).compute().transpose(*extra, *grid.dims)
-    edge = None if study_area is None else thumbnail(study_area.astype(np.float32)).compute()
-    classes = _classes(small)
-    colouring = _colouring(small, classes) | imshow
-    if {"vmin", "vmax"} & set(imshow):
+    cells = cells.transpose(*extra, *grid.dims)
+    classes = classes_of(cells)
+    colouring = colouring_of(cells, classes) | dict(imshow or {})
+    if {"vmin", "vmax"} & set(colouring):
         del colouring["norm"]
     axes = [ax] if ax is not None else _map_panels(grid, shape, figure)
-    for panel, at in zip(axes, np.ndindex(*shape), strict=True):
-        image = _draw_cells(panel, small[at], colouring)
-        if points is not None:
-            _draw_records(panel, *map_coordinates(points, grid), size=12 if count == 1 else 5)
-        if edge is not None:
-            _draw_edge(panel, edge)
-        labels = [str(small[dim].values[k]) for dim, k in zip(extra, at, strict=True)]
-        panel.set_title(", ".join(labels) or title or "")
-        if count > 1:
-            panel.label_outer()
-    if count > 1 and title:
+    keys: dict[str, Artist] = {}
+    for panel, at, positions in zip(axes, np.ndindex(*shape), shown.each(extra), strict=True):
+        image = _draw_cells(panel, cells[at], colouring)
+        for marks in overlay.marks:
+            keys[marks.label] = marks.draw(panel, grid, positions, size=12 if count == 1 else 7)
+        keys |= _draw_limits(panel, overlay, dict(zip(extra, at, strict=True)))
+        panel.set_title(shown.title(positions) or title or "")
+    if count > 1:
+        _tidy(axes, ", ".join(filter(None, [title, shown.note])))
+    _legend(axes, image, cells, classes, list(keys.values()))
+    return np.array(axes, object).reshape(shape) if count > 1 else axes[0]
+
+
+def _tidy(axes: list[Axes], heading: str) -> None:
+    """Name the axes once, along the outer edges."""
+    for ax in axes:
+        ax.locator_params(nbins=4)
+        if not ax.xaxis.get_tick_params().get("labelbottom", True):
+            ax.set_xlabel("")
+        if not ax.yaxis.get_tick_params().get("labelleft", True):
+            ax.set_ylabel("")
+    whole = axes[0].figure
+    if heading:
+        whole.suptitle(heading)
         # With fixed aspects, matplotlib's layout needs spare height to keep the titles apart.
-        whole = axes[0].figure
-        whole.suptitle(title)
         if isinstance(whole, Figure):
             whole.set_figheight(whole.get_figheight() + 0.6)
-    _legend(axes, image, small, classes)
-    return np.array(axes, object).reshape(shape) if count > 1 else axes[0]
 
 
 def _map_panels(grid: Grid, shape: list[int], figure: Figure | None) -> list[Axes]:
     count = math.prod(shape)
-    if len(shape) > 1 and shape[-1] <= 6:
+    if len(shape) > 1 and 1 < shape[-1] <= 6:
         columns = shape[-1]
     else:
         columns = 3 if count == 3 else math.ceil(math.sqrt(count))
@@ -179,7 +190,10 @@ def _map_panels(grid: Grid, shape: list[int], figure: Figure | None) -> list[Axe
     tallness = np.clip(stretch * grid.y.span / grid.x.span, 0.4, 1.25)
     width = 6.4 if count == 1 else 3.2
     size = (width, 0.82 * width * tallness + 0.5)
-    return list(panels(count, figure, columns=columns, size=size, sharex=True, sharey=True))
+    axes = list(panels(count, figure, columns=columns, size=size, sharex=True, sharey=True))
+    for ax in axes[max(count - columns, 0) :]:  # The last row may be short.
+        ax.xaxis.set_tick_params(labelbottom=True)
+    return axes
 
 
 def _draw_cells(ax: Axes, plane: xr.DataArray, colouring: dict[str, Any]) -> AxesImage:
@@ -191,40 +205,69 @@ def _draw_cells(ax: Axes, plane: xr.DataArray, colouring: dict[str, Any]) -> Axe
     image = ax.imshow(plane.values.astype(float), extent=(left, right, bottom, top), **options)
     # Fixed limits, so that records beyond the map do not widen it.
     ax.set(xlim=sorted([left, right]), ylim=sorted([bottom, top]))
-    ax.set_facecolor(GREY if plane.name == "mess" else "white")  # There, white is a value.
+    ax.set_facecolor(GREY if plane.name in DIVERGING else "white")  # There, white is a value.
     frame_axes(ax, grid.crs, grid.y.low + grid.y.span / 2)
     return image
 
 
-def _draw_records(ax: Axes, x: Array, y: Array, *, size: float) -> None:
-    ax.scatter(x, y, s=size, c=VERMILION, edgecolors="white", linewidths=0.4, label="records")
-
-
-def _draw_edge(ax: Axes, inside: xr.DataArray) -> None:
-    grid = Grid.of(inside)
-    values = np.nan_to_num(inside.transpose(*grid.dims).values)
-    if min(grid.shape) > 1 and values.min() < 0.5 < values.max():
-        # Black on white shows against every colour of the map.
-        for shade, width in ("white", 2.2), ("black", 1):
-            ax.contour(
-                grid.x.centres(), grid.y.centres(), values, [0.5], colors=shade, linewidths=width
+def _draw_limits(ax: Axes, overlay: Overlay, panel: Mapping[Any, int]) -> dict[str, Artist]:
+    """The study area's edge and the hatching; their keys for the legend, if they show."""
+    keys: dict[str, Artist] = {}
+    if overlay.applicable is not None:
+        plane = overlay.applicable.isel(panel, missing_dims="ignore")
+        x, y, is_out = _contoured(plane == 0)
+        if is_out.any():
+            lines = {"edgecolor": _HATCH_LINES, "linewidth": 0}
+            ax.contourf(x, y, is_out, [0.5, 1.5], colors=[_HATCH_VEIL], hatches=[_HATCH]).set(
+                **lines
             )
-        ax.plot([], [], color="black", linewidth=1, label="study area")
+            keys["hatch"] = Patch(label="not applicable", facecolor="white", hatch=_HATCH, **lines)
+    if overlay.edge is not None:
+        x, y, inside = _contoured(overlay.edge)
+        if inside.min() < 0.5 < inside.max():
+            # Black on white shows against every colour of the map.
+            for shade, width in ("white", 2.2), ("black", 1):
+                ax.contour(x, y, inside, [0.5], colors=shade, linewidths=width)
+            keys["edge"] = Line2D([], [], color="black", linewidth=1, label="study area")
+    return keys
+
+
+def _contoured(plane: xr.DataArray) -> tuple[Array, Array, Array]:
+    """With a further cell all round, so that contours reach the rim of the map."""
+    grid = Grid.of(plane)
+    x, y = (axis.centres(np.arange(-1, axis.size + 1)) for axis in (grid.x, grid.y))
+    values = np.nan_to_num(plane.transpose(*grid.dims).values.astype(float))
+    return x, y, np.pad(values, 1, mode="edge")
 
 
 def _legend(
-    axes: list[Axes], image: AxesImage, layer: xr.DataArray, classes: dict[float, str] | None
+    axes: list[Axes],
+    image: AxesImage,
+    layer: xr.DataArray,
+    classes: dict[float, str] | None,
+    keys: list[Artist],
 ) -> None:
-    handles = axes[0].get_legend_handles_labels()[0]
     name = str(layer.attrs.get("long_name") or str(layer.name or "").replace("_", " ").capitalize())
+    whole = axes[0].figure
     if classes:
         colours = image.to_rgba(np.array(list(classes), float))
         pairs = zip(colours, classes.values(), strict=True)
-        handles += [Patch(color=tuple(shade), label=text) for shade, text in pairs]
-        axes[-1].legend(handles=handles, title=name, loc="center left", bbox_to_anchor=(1, 0.5))
+        keys = [*keys, *(Patch(color=tuple(shade), label=text) for shade, text in pairs)]
+        # Beside a short last row, it would push the columns apart.
+        last = max(reversed(axes), key=lambda ax: ax.get_position().x0)
+        last.legend(handles=keys, title=name, loc="center left", bbox_to_anchor=(1, 0.5))
         return
-    axes[0].figure.colorbar(
-        image, ax=axes, shrink=0.8, aspect=30, label=with_unit(name, layer.attrs.get("units"))
-    )
-    if handles:
-        axes[0].legend(loc="lower left", frameon=True, handletextpad=0.4)
+    label = with_unit(name, layer.attrs.get("units"))
+    extend = _overflow(layer, image)
+    whole.colorbar(image, ax=axes, shrink=0.8, aspect=30, label=label, extend=extend)
+    if keys and len(axes) > 1:
+        whole.legend(handles=keys, loc="outside lower center", ncols=len(keys))
+    elif keys:
+        axes[0].legend(handles=keys, loc="lower left", frameon=True, handletextpad=0.4)
+
+
+def _overflow(layer: xr.DataArray, image: AxesImage) -> str:
+    """Which ends of the colour scale stand for more than they say."""
+    low, high = image.get_clim()
+    is_below, is_above = bool((layer.values < low).any()), bool((layer.values > high).any())
+    return ("neither", "min", "max", "both")[is_below + 2 * is_above]

@@ -1,7 +1,7 @@
 """One self-contained HTML page about a model."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -10,33 +10,25 @@ import xarray as xr
 
 from xsdm.common.parallel import meanwhile
 from xsdm.fitting.model import Model
-from xsdm.grid.sampling import values_at
-from xsdm.grid.stack import Stack
 from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.staging import staged_file
-from xsdm.project.assess import assess
+from xsdm.report import tables
+from xsdm.report.atlas import Atlas
+from xsdm.report.confidence import Applicability, Intervals
 from xsdm.report.findings import cautions, map_cautions
+from xsdm.report.home import is_home, mapped_model
+from xsdm.report.labels import effort_unit, quantity, rounded, share
 from xsdm.report.map_facts import MapFacts, map_facts
+from xsdm.report.map_pictures import MapPictures
+from xsdm.report.method_texts import sample_text
 from xsdm.report.methods import odmap
-from xsdm.report.pictures import ModelPictures, map_pictures, model_pictures
+from xsdm.report.pictures import ModelPictures, model_pictures
 
-_MEANINGS = {
-    "auc": (
-        "AUC",
-        "The chance that a presence outscores another site. 0.5 is chance, 1 is perfect.",
-    ),
-    "tss": ("TSS", "Sensitivity plus specificity minus 1. 0 is chance, 1 is perfect."),
-    "cbi": (
-        "Boyce index",
-        "Whether presences grow denser as suitability rises. 0 is chance, 1 is best.",
-    ),
-    "sensitivity": (
-        "Sensitivity",
-        "The share of presences that lie in habitat mapped as suitable.",
-    ),
-    "specificity": ("Specificity", "The share of the other sites that lie outside it."),
-}
-_SITES_COMPARED = 20
+
+class Report(NamedTuple):
+    html: str
+    map: bytes
+    """Its main map as a PNG; empty if it has none."""
 
 
 def write_report(
@@ -57,39 +49,20 @@ def write_report(
         raise ValueError("Range change needs the present too: pass env=.")
     with staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged:
         _ = model.validation  # On all cores, if it was put off.
-        with meanwhile(partial(model_pictures, model, records=records)) as pictures:
-            facts = (
-                None
-                if env is None
-                else map_facts(model, assess(env, model, future, distance=False))
-            )
-        is_home = env is None or _is_home(model, env)
-        page = render(
-            model, pictures(), facts, is_home=is_home, dropped=dropped, title=title, records=records
-        )
-        staged.write_text(page, encoding="utf-8")
-
-
-def _is_home(model: Model, env: xr.Dataset) -> bool:
-    """Whether these are the layers that the model was trained on, as far as can be told."""
-    stack = Stack.of(env, model.predictors)
-    if env is model.env:
-        return True
-    if any(size > 1 for size in stack.extra.values()):
-        return False
-    if model.provenance.get("grid", str(stack.grid)) != str(stack.grid):
-        return False
-    if model.witnesses is None or (model.witnesses.crs is None) != (stack.grid.crs is None):
-        return "grid" in model.provenance
-    places = model.witnesses.to(stack.grid.crs)
-    rows, columns = stack.grid.locate(places.x, places.y)
-    known = np.isfinite(places.x)
-    if (rows[known] < 0).any():
-        return False
-    # A few sites, so that few chunks are read.
-    sites = np.flatnonzero(known)[:_SITES_COMPARED]
-    found = model.schema.matrix(pd.DataFrame(values_at(stack, rows[sites], columns[sites])))
-    return bool(np.allclose(found, model.training.X[sites], rtol=1e-4, equal_nan=True))
+        if env is None:
+            facts = None
+            pictures = model_pictures(model, records=records, is_mapped=False)
+        else:
+            at_home = is_home(model, env)
+            model = mapped_model(model, is_home=at_home, records=records)
+            with meanwhile(partial(model_pictures, model, records=records)) as drawn:
+                atlas = Atlas.of(
+                    model, env, future, is_home=at_home, records=records, distance=False
+                )
+                facts = map_facts(atlas)
+            pictures = drawn()
+        report = render(model, pictures, facts, dropped=dropped, title=title, records=records)
+        staged.write_text(report.html, encoding="utf-8")
 
 
 def render(
@@ -97,73 +70,70 @@ def render(
     pictures: ModelPictures,
     facts: MapFacts | None,
     *,
-    is_home: bool = True,
     dropped: pd.DataFrame | None = None,
     title: str | None = None,
     records: bool = True,
-) -> str:
-    """The page as text."""
+    area_intervals: pd.DataFrame | None = None,
+) -> Report:
+    """``area_intervals`` is the headline's table from ``area_interval``, if that is at hand."""
     title = title or model.provenance.get("species", "")
     reasons = {} if dropped is None else dropped["reason"].value_counts().to_dict()
     page: dict[str, Any] = {
         "model": model,
         "title": title,
+        "sample": sample_text(model),
+        "quantity": quantity(model),
+        "effort_unit": effort_unit(model),
         "cautions": cautions(model),
-        "scores": _scores(model),
-        "dropped": reasons,
-        "is_home": is_home,
+        "scores": tables.scores(model),
+        "coefficients": tables.coefficients(model),
+        "sites": tables.sites(model, reasons),
+        "is_home": facts is None or facts.atlas.is_home,
         "pictures": pictures,
     }
-    mapped = None
+    mapped = scenarios = None
     if facts is not None:
-        page["maps"] = map_pictures(model, facts, records=records)
-        _add_areas(page, facts)
-        page["cautions"] += map_cautions(facts, is_home=is_home)
-        mapped = facts.grid
-    page["odmap"] = odmap(model, title, reasons, mapped, page.get("scenarios"))
+        applicability = pictures.applicability and Applicability.of(facts, pictures.applicability)
+        intervals = Intervals.of(facts, area_intervals) if model.refits else None
+        page |= _of_maps(MapPictures(facts, applicability, intervals, records), title)
+        page["cautions"] += map_cautions(facts, applicability)
+        mapped = str(facts.grid)
+        scenarios = "; ".join(tables.scenario_names(facts))
+    page["odmap"] = odmap(model, title, reasons, mapped, scenarios)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("xsdm.report", "."), autoescape=True)
-    return templates.get_template("page.html").render(page)
+    templates.filters |= {"rounded": rounded, "share": share}
+    html = templates.get_template("page.html").render(page)
+    return Report(html, page["main"].png if "main" in page else b"")
 
 
-def _scores(model: Model) -> list[tuple[str, str, str, str]]:
-    folds = model.fold_scores
-    return [
-        (
-            label,
-            f"{folds[key].mean():.2f}",
-            f"{folds[key].min():.2f} to {folds[key].max():.2f}",
-            meaning,
-        )
-        for key, (label, meaning) in _MEANINGS.items()
-        if key in folds
-    ]
-
-
-def _row_label(key: object) -> str:
-    return ", ".join(map(str, key if isinstance(key, tuple) else [key]))
-
-
-def _add_areas(page: dict[str, Any], facts: MapFacts) -> None:
-    areas = facts.headline
-    page["where"] = "mapped area" if facts.study_area is None else "study area"
-    if areas.change is not None:
-        page["scenarios"] = "; ".join(map(_row_label, areas.change.index))
-    if not facts.has_km:
-        return
-    if areas.suitable.size == 1:
-        page["classes"] = areas.classes.reset_index().set_index("class")
-        page["suitable_km2"] = areas.suitable.item()
-        page["suitable_percent"] = 100 * areas.suitable.item() / areas.mapped.item()
-    else:
-        steps = xr.Dataset({"km2": areas.suitable, "percent": 100 * areas.suitable / areas.mapped})
-        page["steps"] = _labelled(steps.to_dataframe())
-    scopes = {"Within the study area": facts.study_area, "Over the whole map": facts.whole}
-    page["changes"] = {
-        scope: _labelled(own.change)
-        for scope, own in scopes.items()
-        if own is not None and own.change is not None
+def _of_maps(maps: MapPictures, title: str) -> dict[str, Any]:
+    facts = maps.facts
+    return {
+        "maps": maps,
+        "main": maps.main(title),
+        "where": facts.where,
+        "has_km": facts.grid.crs is not None,
+        "has_panels": facts.atlas.shown.count > 1,
+        "stride": facts.samples[facts.view].stride,
+        "applicability": maps.applicability,
+        "limits": maps.intervals and maps.intervals.amount,
+        "amounts": tables.amounts(facts),
+        "changes": tables.changes(facts, maps.intervals and maps.intervals.change_percent),
+        **_headline(facts),
     }
 
 
-def _labelled(table: pd.DataFrame) -> pd.DataFrame:
-    return table.set_axis([_row_label(key) for key in table.index])
+def _headline(facts: MapFacts) -> dict[str, object]:
+    """Of one map, its amount; of several, the least and the most, and where they are."""
+    areas = facts.headline
+    amount = areas.amount.where(areas.mapped > 0)
+    if amount.isnull().all():
+        return {}
+    if amount.size == 1:
+        return {"headline": {"amount": amount.item(), "mean": amount.item() / areas.mapped.item()}}
+    extremes = []
+    for number in np.nanargmin(amount.values), np.nanargmax(amount.values):
+        positions = np.unravel_index(number, amount.shape)
+        title = facts.atlas.shown.title(dict(zip(amount.dims, map(int, positions), strict=True)))
+        extremes.append((amount.values[positions], title))
+    return {"extremes": extremes}
