@@ -20,9 +20,9 @@ from xsdm.common.messages import check_choice
 from xsdm.common.seeds import RandomState, as_seed
 from xsdm.evaluation.folds import Split, Splitter, Table, _is_present, _places, balance
 from xsdm.grid.geodesy import MEAN_RADIUS_KM
-from xsdm.grid.lottery import draw_cells
 from xsdm.grid.points import Places, Points
 from xsdm.grid.stack import Stack
+from xsdm.prepare.dated_background import draw_evenly
 from xsdm.scorers.jit import kernel
 
 Domain: TypeAlias = Points | xr.Dataset | xr.DataArray
@@ -151,9 +151,9 @@ def domain_places(domain: Domain, seed: int) -> Places:
     """The points themselves, or a sample of a raster's cells by area."""
     if not isinstance(domain, xr.Dataset | xr.DataArray):
         return Places.of(domain)
-    stack = Stack.of(domain).flat("The domain")
+    stack = Stack.of(domain)
     is_mask = isinstance(domain, xr.DataArray) and domain.dtype == bool
-    (cells,) = draw_cells(stack, _DOMAIN_POINTS, [seed], mask=domain if is_mask else None)
+    cells = draw_evenly(stack, _DOMAIN_POINTS, seed, domain if is_mask else None)
     grid = stack.grid
     return Places(grid.x.centres(cells.columns), grid.y.centres(cells.rows), grid.crs)
 
