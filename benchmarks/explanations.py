@@ -4,7 +4,7 @@
 is the mean distance from the enumeration of all subsets, which `shap.ExactExplainer` gives, at 32
 cells. `shap` calls the same fitted model, through xsdm's own kernels. Its time is that of its
 quickest way to an error no greater than xsdm's: the fewest permutations, or the enumeration.
-xsdm's times are for a table of 512 scattered cells, and for a map. The map of a million cells is
+xsdm's times are for a table of 4,096 scattered cells, and for a map. The map of a million cells is
 on all cores.
 
 **Applicability** has 2,000 training sites, 10 predictors and 5 folds, on one core. xsdm's time
@@ -28,7 +28,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import xsdm
 from benchmarks.harness import agreement, cells, cores, installed, landscape, timed
-from xsdm.evaluation.dissimilarity import applicability
+from xsdm.evaluation import applicability
 from xsdm.explain.shapley_values import default_reference
 from xsdm.project.explanations import limiting_factor, shapley
 from xsdm.project.interval import area_interval, interval
@@ -76,13 +76,13 @@ def shap_at_equal_error(model, table, ours):
 
 
 def shapley_rows(env, algorithms):
-    table = cells(env).sample(512, random_state=0)
+    table = cells(env).sample(4096, random_state=0)
     window = env.isel(y=slice(64), x=slice(128))
     for algorithm in algorithms:
         model = fitted(env, algorithm)
         with cores(1):
-            for_table, values = timed(lambda model=model: xsdm.explain.shapley(model, table))
-            for_map, maps = timed(lambda model=model: shapley(window, model))
+            for_table, values = timed(lambda: xsdm.explain.shapley(model, table))
+            for_map, maps = timed(lambda: shapley(window, model))
             row = {"Model": algorithm, "Table, µs a cell": 1e6 * for_table / len(table)}
             row["Map, µs a cell"] = 1e6 * for_map / maps[0].size
             agreement(values.sum(axis=1), model.predict(table), 1e-6)
@@ -99,7 +99,7 @@ def shapley_rows(env, algorithms):
 def map_rows(env):
     model = fitted(env, "ensemble")
     for name, draw in {"limiting_factor": limiting_factor, "shapley": shapley}.items():
-        seconds, _ = seconds_of(lambda draw=draw: draw(env, model))
+        seconds, _ = seconds_of(lambda: draw(env, model))
         yield {"Map": name, "Cells": env["rainfall"].size, "Seconds": seconds}
 
 
@@ -116,11 +116,11 @@ def applicability_rows(side):
         some = query[:: len(query) // 20_000 + 1]
         folds = np.arange(len(train)) % 5
         with cores(1):
-            ours, found = timed(lambda: applicability(train, query, folds=folds))  # noqa: B023
+            ours, found = timed(lambda: applicability(train, query, folds=folds))
             searches = [
                 NearestNeighbors(algorithm=each).fit(train) for each in ("brute", "kd_tree")
             ]
-            runs = [seconds_of(lambda own=own: own.kneighbors(some, 1)) for own in searches]  # noqa: B023
+            runs = [seconds_of(lambda: own.kneighbors(some, 1)) for own in searches]
         theirs, (distances, _) = min(runs, key=lambda run: run[0])
         own = found["dissimilarity"][some.index] * found.attrs["mean_distance"]
         yield {

@@ -7,13 +7,13 @@ import pytest
 import xarray as xr
 from helpers import assert_close, cell_table, nothing_computed, quick
 from scipy.special import expit
+from scipy.stats import norm
 from sklearn.ensemble import RandomForestClassifier
 
 import xsdm
-from xsdm.explain.bands import stretch
+from xsdm.explain.bands import limits_for
 from xsdm.fitting.bootstrap import resampled, spatial_blocks
 from xsdm.project.interval import area_interval, interval
-from xsdm.scorers.refits import limits
 
 NAMES = ["temperature", "rainfall"]
 
@@ -36,19 +36,30 @@ def each_refit(model):
     return [replace(model, scorer=scorer) for scorer in model.refits]
 
 
+def expected_ends(estimate, draws, level):
+    """The wider of the percentile and the bias-corrected interval, for one value."""
+    draws = np.asarray(draws)
+    bias = norm.ppf(
+        (np.sum(draws < estimate) + np.sum(draws == estimate) / 2 + 0.5) / (len(draws) + 1)
+    )
+    plain = norm.interval(level)
+    ends = np.quantile(draws, norm.cdf([*plain, *(2 * bias + np.array(plain))]), method="weibull")
+    return min(*ends, estimate), max(*ends, estimate)
+
+
 def digests(model):
     return [scorer.digest for scorer in model.refits]
 
 
 def test_intervals_are_the_quantiles_of_the_refits_on_any_chunks(env, glm):
     maps = np.array([env.sdm.predict(each) for each in each_refit(glm)])
-    lower, upper = np.quantile(maps, [0.1, 0.9], axis=0, method="weibull")
     with nothing_computed():
         lazy = interval(env.chunk(41), glm, level=0.8, threshold=glm.threshold)
     found = lazy.compute()
     own = env.sdm.predict(glm)
-    assert_close(found["lower"], np.minimum(lower, own), 1e-6)
-    assert_close(found["upper"], np.maximum(upper, own), 1e-6)
+    for row, column in np.argwhere(own.values > 1e-6)[::97]:
+        ends = expected_ends(own.values[row, column], maps[:, row, column], 0.8)
+        assert_close([found[name][row, column] for name in ("lower", "upper")], ends, 1e-6)
     assert found.identical(interval(env, glm, level=0.8, threshold=glm.threshold))
     classes = 1 + (found["lower"] >= glm.threshold) - (found["upper"] < glm.threshold)
     assert_close(found["habitat"], classes.where(own.notnull()))
@@ -59,7 +70,8 @@ def test_intervals_are_the_quantiles_of_the_refits_on_any_chunks(env, glm):
 @pytest.mark.parametrize("count", [3, 10, 19, 100])
 def test_any_number_of_draws_covers_a_further_one_at_the_level(count):
     draws = np.random.default_rng(0).normal(size=(count + 1, 5000))
-    lower, upper = limits(draws[1], draws[1:], 0.9, stretch(count, 0.9))
+    tile = np.vstack([np.median(draws[1:], axis=0), draws[1:]])
+    lower, upper = limits_for(count, 0.9, (-np.inf, np.inf))(tile)
     assert 0.88 < np.mean((lower <= draws[0]) & (draws[0] <= upper)) < 0.93
 
 
@@ -110,7 +122,7 @@ def test_areas_and_change_are_those_of_whole_refits(env, glm):
     found = area_interval(env, glm, future=future, mask=is_west)
     assert found.index.names == ["ssp", "quantity"]
     for name in "loss", "current", "change_percent":
-        ends = np.quantile(changes[name][1:], [0.05, 0.95], method="weibull")
+        ends = expected_ends(changes[name].iloc[0], changes[name][1:], 0.9)
         assert_close(found.loc["b", name], [changes[name].iloc[0], *ends], 1e-6)
     assert_close(area_interval(env, glm, mask=is_west).loc["area"], found.loc["b", "current"])
 
@@ -119,7 +131,10 @@ def test_response_curves_have_bands(glm):
     curve = xsdm.explain.response_curves(glm, level=0.9)["rainfall"]
     curves = [xsdm.explain.partial_dependence(each, "rainfall") for each in each_refit(glm)]
     assert_close(curve, xsdm.explain.partial_dependence(glm, "rainfall"))
-    assert_close(curve["upper"], np.quantile(curves, 0.95, axis=0, method="weibull"))
+    ends = [
+        expected_ends(*pair, 0.9) for pair in zip(curve.values, np.transpose(curves), strict=True)
+    ]
+    assert_close(np.column_stack([curve["lower"], curve["upper"]]), ends)
     both = xsdm.explain.partial_dependence({"a": glm, "b": glm}, NAMES, points=4, level=0.9)
     assert both["lower"].shape == both.shape
 

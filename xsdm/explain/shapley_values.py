@@ -23,6 +23,7 @@ from xsdm.sites.table import Source
 
 BASELINE = "baseline"
 _POOL = 1000
+_PROBES = 16  # Of each class.
 _ROWS_PER_TASK = 2048
 
 
@@ -91,8 +92,16 @@ def output_names(model: Model) -> list[Hashable]:
 
 
 def shapley_scorer(model: Model, reference: pd.DataFrame | None, *, check_units: bool) -> Shapley:
+    sites = model.training.complete
+    probes = [own[:: len(own) // _PROBES + 1] for own in (sites.X[sites.y], sites.X[~sites.y])]
     if reference is None:
-        return Shapley.against(model.scorer, default_reference(model))
+        references = default_reference(model)
+    else:
+        references = _given_reference(model, reference, check_units=check_units)
+    return Shapley.against(model.scorer, references, np.concatenate(probes))
+
+
+def _given_reference(model: Model, reference: pd.DataFrame, *, check_units: bool) -> Array:
     model.predict(reference, check_units=check_units)  # For its refusals.
     X = model.schema.matrix(reference)
     is_complete = np.asarray(is_valid(X).all(axis=1))
@@ -100,7 +109,7 @@ def shapley_scorer(model: Model, reference: pd.DataFrame | None, *, check_units:
         raise ValueError("No row of reference has all the predictors. Pass some that do.")
     if not is_complete.all():
         warn(f"Left out {(~is_complete).sum():,} rows of reference, which lack a predictor.")
-    return Shapley.against(model.scorer, X[is_complete])
+    return X[is_complete]
 
 
 def default_reference(model: Model) -> Array:

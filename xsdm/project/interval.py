@@ -11,7 +11,7 @@ import xarray as xr
 
 from xsdm.common.docstrings import described
 from xsdm.common.labelled import Predictors
-from xsdm.explain.bands import band, check_refits, stretch
+from xsdm.explain.bands import band, check_refits, limits_for
 from xsdm.explain.per_model import Models
 from xsdm.fitting.model import Model
 from xsdm.grid.blockwise import wrap_all
@@ -22,7 +22,7 @@ from xsdm.project.change import range_change
 from xsdm.project.per_model import maps_per_model
 from xsdm.project.predict import predict
 from xsdm.project.scoring import map_attrs, prepare, score_each, stack_for
-from xsdm.scorers.refits import Interval
+from xsdm.scorers.compose import Stacked, chain
 
 HABITAT_CLASSES = ("not_habitat", "uncertain", "habitat")
 
@@ -47,7 +47,7 @@ def interval(
     model
         A ``Model`` from ``model.bootstrap(n)``, or a mapping of them.
     level
-        The share of the refits that the interval spans.
+        How often such an interval should hold the truth.
     threshold
         Usually ``model.threshold``, to class each cell by its whole interval.
 
@@ -69,8 +69,8 @@ def interval(
 
     def draw(each: Model) -> xr.Dataset:
         _check(each, level)
-        bounds = np.array(each.training.family.bounds)
-        scorer = Interval(each.scorer, each.refits, level, stretch(len(each.refits), level), bounds)
+        limits = limits_for(len(each.refits), level, each.training.family.bounds)
+        scorer = chain(Stacked((each.scorer, *each.refits)), limits)
         prepared = prepare(replace(each, scorer=scorer), env, clamp=clamp, check_units=check_units)
         stack = stack_for(env, [prepared])
         attrs = map_attrs(stack, each.scorer, each) | {"level": level, "refits": len(each.refits)}

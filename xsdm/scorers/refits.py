@@ -1,4 +1,4 @@
-"""A model together with its refits to resampled sites: their spread, and their quantiles."""
+"""A model together with its refits to resampled sites: their spread, and its intervals."""
 
 from dataclasses import dataclass
 
@@ -28,36 +28,34 @@ def with_refits(scorer: Scorer, refits: tuple[Scorer, ...]) -> Scorer:
     return Refitted(scorer, refits) if refits else scorer
 
 
-def limits(estimate: Array, draws: Array, level: float, stretch: float) -> Array:
-    """The ends of an interval along a new first axis. The ``draws`` lie along theirs.
-
-    It holds the estimate, and at least ``stretch`` standard deviations about the draws' mean.
-    """
-    ordered = np.sort(draws, axis=0)
-    # A further draw is as likely to fall in any of the n + 1 gaps that these leave.
-    rank = max((len(draws) + 1) * (1 - level) / 2 - 1, 0)
-    outer = int(rank)
-    share = rank - outer
-    lower = ordered[outer] + share * (ordered[outer + 1] - ordered[outer])
-    upper = ordered[-1 - outer] + share * (ordered[-2 - outer] - ordered[-1 - outer])
-    if stretch:
-        mean = draws.mean(axis=0)
-        reach = stretch * draws.std(axis=0, ddof=1)
-        lower = np.minimum(lower, mean - reach)
-        upper = np.maximum(upper, mean + reach)
-    return np.stack([np.minimum(lower, estimate), np.maximum(upper, estimate)])
-
-
 @dataclass(frozen=True, eq=False)
-class Interval(Scorer, storable=False):
-    """The ``limits`` of a scorer and its refits, held within the bounds of their output."""
+class Limits(Scorer, storable=False):
+    """From an estimate and the draws below it, to the two ends of an interval that holds it."""
 
-    scorer: Scorer
-    refits: tuple[Scorer, ...]
-    level: float
+    ranks: Array
+    """How far in from the outermost draw an end lies, by the number of half draws that lie on
+    its side of the estimate. A draw that equals the estimate is half on each side."""
     stretch: float
+    """The interval spans at least so many standard deviations about the draws' mean."""
     bounds: Array
 
     def __call__(self, tile: Array) -> Array:
-        ends = limits(self.scorer(tile)[0], Stacked(self.refits)(tile), self.level, self.stretch)
+        estimate = tile[0]
+        draws = np.sort(tile[1:], axis=0)
+        below = (draws < estimate).sum(axis=0) + (draws <= estimate).sum(axis=0)
+        lower = _at_ranks(draws, self.ranks[below])
+        upper = _at_ranks(draws[::-1], self.ranks[::-1][below])
+        if self.stretch:
+            mean = draws.mean(axis=0)
+            reach = self.stretch * draws.std(axis=0, ddof=1)
+            lower = np.minimum(lower, mean - reach)
+            upper = np.maximum(upper, mean + reach)
+        ends = np.stack([np.minimum(lower, estimate), np.maximum(upper, estimate)])
         return ends.clip(*self.bounds)
+
+
+def _at_ranks(ordered: Array, ranks: Array) -> Array:
+    """A value of each column, between its two rows nearest to the rank."""
+    rows = ranks.astype(np.intp)
+    outer, inner = np.take_along_axis(ordered, np.stack([rows, rows + 1]), axis=0)
+    return np.asarray(outer + (ranks - rows) * (inner - outer))

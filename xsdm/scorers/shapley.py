@@ -23,6 +23,8 @@ from xsdm.scorers.tiles import score_rows
 PAIRS = 32
 """The fewest pairs of walks, over all references."""
 
+_TOLERANCE = 0.004  # Of the mean error of a value.
+_MOST_TIMES = 16
 _WIDTH = 8192  # Narrow tiles are scored side by side, up to this many cells.
 _FILLED = -1
 Credits = dict[tuple[bool, ...], Array]
@@ -52,19 +54,18 @@ def _along_walks(orders: Array) -> Credits:
     return credits
 
 
-def _orders(count: int, number: int) -> Array:
+def _orders(count: int, number: int, seed: int) -> Array:
     """Random orders, in runs of rotations, so that each predictor takes each turn equally often."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     runs = [rng.permutation(count) for _ in range(math.ceil(number / count))]
     return np.array([np.roll(order, turn) for order in runs for turn in range(count)])[:number]
 
 
-def _plans(count: int, references: int) -> list[Credits]:
+def _plans(count: int, references: int, pairs: int, seed: int = 0) -> list[Credits]:
     """One for each reference: all subsets, where that is no more work than its walks."""
-    pairs = math.ceil(PAIRS / references)
     if 2**count - 2 <= max(2 * pairs * (count - 1), 6):
         return [_every_subset(count)] * references
-    orders = _orders(count, pairs * references).reshape(references, pairs, count)
+    orders = _orders(count, pairs * references, seed).reshape(references, pairs, count)
     return [_along_walks(own) for own in orders]
 
 
@@ -134,8 +135,24 @@ class Shapley(Scorer, storable=False):
     offset: Array
 
     @classmethod
-    def against(cls, scorer: Scorer, references: Array) -> "Shapley":
-        """With the mean prediction at the rows of ``references`` as the baseline."""
+    def against(cls, scorer: Scorer, references: Array, probes: Array) -> "Shapley":
+        """With the mean prediction at the rows of ``references`` as the baseline.
+
+        Where two plans disagree at the rows of ``probes``, as strong interactions make them, it
+        takes more walks.
+        """
+        pairs = math.ceil(PAIRS / len(references))
+        trials = [cls._planned(scorer, references, pairs, seed) for seed in (0, 1)]
+        first, second = (score_rows(trial, probes, len(trial.offset)) for trial in trials)
+        error = np.abs(first - second)[:, :-1].mean() / math.sqrt(2)
+        allowed = _TOLERANCE * max(first.sum(axis=1).max(), 1)  # Counts have no upper bound.
+        if not error > allowed:
+            return trials[0]
+        times = math.ceil(min((error / allowed) ** 2, _MOST_TIMES))
+        return cls._planned(scorer, references, pairs * times, 0)
+
+    @classmethod
+    def _planned(cls, scorer: Scorer, references: Array, pairs: int, seed: int) -> "Shapley":
         count = references.shape[1]
         scores = score_rows(scorer, references)[:, 0]
         # The two ends of all walks are scored once: the references now, and the cell itself first.
@@ -143,7 +160,7 @@ class Shapley(Scorer, storable=False):
         owners = [0]
         credits = [np.zeros(count)]
         offset = np.zeros(count)
-        for owner, plan in enumerate(_plans(count, len(references))):
+        for owner, plan in enumerate(_plans(count, len(references), pairs, seed)):
             for subset, credit in plan.items():
                 share = credit / len(references)
                 if all(subset):
@@ -160,7 +177,7 @@ class Shapley(Scorer, storable=False):
     @classmethod
     def of_change(cls, scorer: Scorer, count: int) -> "Shapley":
         """For tiles with each cell's own reference below it, whose prediction is the baseline."""
-        (plan,) = _plans(count, 1)
+        (plan,) = _plans(count, 1, PAIRS)
         is_own = np.array(list(plan))
         sources = np.arange(count) + np.where(is_own, 0, count)
         credits = np.column_stack([list(plan.values()), ~is_own.any(axis=1)])
