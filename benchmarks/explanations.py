@@ -4,8 +4,7 @@
 is the mean distance from the enumeration of all subsets, which `shap.ExactExplainer` gives, at 32
 cells. `shap` calls the same fitted model, through xsdm's own kernels. Its time is that of its
 quickest way to an error no greater than xsdm's: the fewest permutations, or the enumeration.
-xsdm's times are for a table of 4,096 scattered cells, and for a map. The map of a million cells is
-on all cores.
+xsdm's times are for a table of 4,096 scattered cells, and for a map.
 
 **Applicability** has 2,000 training sites, 10 predictors and 5 folds, on one core. xsdm's time
 includes the threshold; scikit-learn's is that of `NearestNeighbors` alone, with the quicker of its
@@ -28,10 +27,9 @@ from sklearn.neighbors import NearestNeighbors
 
 import xsdm
 from benchmarks.harness import agreement, cells, cores, installed, landscape, timed
+from xsdm.common.parallel import thread_count
 from xsdm.evaluation import applicability
 from xsdm.explain.shapley_values import default_reference
-from xsdm.project.explanations import limiting_factor, shapley
-from xsdm.project.interval import area_interval, interval
 from xsdm.scorers.tiles import score_rows
 
 CHECKED = 32
@@ -82,7 +80,7 @@ def shapley_rows(env, algorithms):
         model = fitted(env, algorithm)
         with cores(1):
             for_table, values = timed(lambda: xsdm.explain.shapley(model, table))
-            for_map, maps = timed(lambda: shapley(window, model))
+            for_map, maps = timed(lambda: window.sdm.shapley(model))
             row = {"Model": algorithm, "Table, µs a cell": 1e6 * for_table / len(table)}
             row["Map, µs a cell"] = 1e6 * for_map / maps[0].size
             agreement(values.sum(axis=1), model.predict(table), 1e-6)
@@ -98,9 +96,9 @@ def shapley_rows(env, algorithms):
 
 def map_rows(env):
     model = fitted(env, "ensemble")
-    for name, draw in {"limiting_factor": limiting_factor, "shapley": shapley}.items():
-        seconds, _ = seconds_of(lambda: draw(env, model))
-        yield {"Map": name, "Cells": env["rainfall"].size, "Seconds": seconds}
+    for name, draw in {"limiting_factor": env.sdm.limiting_factor, "shapley": env.sdm.shapley}.items():
+        seconds, _ = seconds_of(lambda: draw(model))
+        yield {"Map": name, "Cells": env["rainfall"].size, "Threads": thread_count(), "Seconds": seconds}
 
 
 def applicability_rows(side):
@@ -168,8 +166,8 @@ def coverage_rows(designs, seeds, refits):
             algorithm = xsdm.models.GLM(terms="quadratic")
             model = env.sdm.fit(model=algorithm, cv=None, random_state=seed, **arguments)
             model = model.bootstrap(refits)
-            ends = interval(env, model)
-            km2 = area_interval(env, model, threshold=0.5).loc["area"]
+            ends = env.sdm.interval(model)
+            km2 = env.sdm.area_interval(model, threshold=0.5).loc["area"]
             is_covered = (ends["lower"] <= truth) & (truth <= ends["upper"])
             true_km2 = truth.sdm.area(threshold=0.5)
             found.append((float(is_covered.mean()), km2["lower"] <= true_km2 <= km2["upper"]))
@@ -186,6 +184,6 @@ def run(settings):
         yield "Maps of the default ensemble", map_rows(env)
     yield "Applicability", applicability_rows(settings.size(700, 64))
     designs = ["30 records", "200 records", "300 surveyed", "300 surveyed, patchy"]
-    seeds = settings.size(30, 1)
+    seeds = settings.size(40, 1)
     rows = coverage_rows(settings.size(designs, designs[-1:]), seeds, settings.size(100, 3))
     yield f"Coverage, over {seeds} samples a row", rows

@@ -65,6 +65,7 @@ def test_intervals_are_the_quantiles_of_the_refits_on_any_chunks(env, glm):
     assert_close(found["habitat"], classes.where(own.notnull()))
     assert all((found["habitat"] == code).any() for code in range(3))
     assert_close(glm.uncertainty(cell_table(env)), maps.std(axis=0, ddof=1).ravel(), 1e-6)
+    assert_close(env.sdm.uncertainty(glm), maps.std(axis=0, ddof=1), 1e-6)
 
 
 @pytest.mark.parametrize("count", [3, 10, 19, 100])
@@ -154,6 +155,18 @@ def test_a_loaded_model_gives_the_same_refits(fit, algorithm, options, tmp_path)
     assert loaded.training.places is None
     assert digests(loaded) == digests(model) == digests(loaded.bootstrap(3))[:2]
     assert digests(model.bootstrap(2, random_state=5)) != digests(model)
+
+
+def test_a_file_keeps_the_records_of_other_groups_and_the_layers_of_bias(env, presences, tmp_path):
+    records, _ = xsdm.datasets.virtual_community(env, 6, 25)
+    records["kind"] = records["species"] < "species 4"
+    options = {"by": "species", "species": ["species 1"], "group": "kind", "cv": 2, "random_state": 0}
+    (grouped,) = env[NAMES].sdm.fit_species(records, background="target-group", **options).values()
+    assert len(grouped.refitter.sites) > len(grouped.training)
+    biased = env[[*NAMES, "elevation"]].sdm.fit(presences, "glm", bias=["elevation"], cv=2, random_state=0)
+    for model in grouped, biased:
+        model.save(tmp_path / "m.xsdm", overwrite=True)
+        assert digests(xsdm.load(tmp_path / "m.xsdm").bootstrap(2)) == digests(model.bootstrap(2))
 
 
 def test_another_librarys_model_must_be_supplied_again(fit, tmp_path):

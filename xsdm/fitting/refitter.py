@@ -11,10 +11,10 @@ import pandas as pd
 
 from xsdm.arrays import Array
 from xsdm.fitting import recipe_file
-from xsdm.fitting.bias import Wrapper
 from xsdm.fitting.bootstrap import refit, spatial_blocks
-from xsdm.fitting.ensemble import ModelLike, as_recipe
-from xsdm.fitting.training import Options, Recipe
+from xsdm.fitting.ensemble import Ensemble, ModelLike, as_recipe
+from xsdm.fitting.training import Algorithm, Options, Recipe
+from xsdm.fitting.tuning import Tuned
 from xsdm.prepare.pca import PCA
 from xsdm.scorers.base import Plain, Scorer
 from xsdm.sites.table import Sites, Source
@@ -93,11 +93,13 @@ class Refitter:
             recipe = recipe_file.to_plain(self.recipe)
         except recipe_file.NotPlainError:
             recipe = None
-        name = self.name if self.recipe is None else self.recipe.name
+        name = self.name
+        if isinstance(self.recipe, Algorithm | Ensemble | Tuned):  # What a user passes to fit.
+            name = self.recipe.name
         return {
             "recipe": recipe,
             "options": recipe_file.to_plain(self.options),
-            "name": None if isinstance(self.recipe, Wrapper) else name,
+            "name": name,
         }
 
     @classmethod

@@ -84,7 +84,7 @@ def applicability_scorer(model: Model, weights: Weights | None = None) -> Dissim
 
 def _importances(model: Model) -> Weights | None:
     """None, for equal weights, if the model cannot say."""
-    if model.training.y.all() and not model.training.family.is_count:
+    if not model.training.has_contrast:
         return None
     importance = permutation_importance(model)["importance"]
     return importance if (importance > 0).any() else None
@@ -93,5 +93,10 @@ def _importances(model: Model) -> Weights | None:
 def applicability_attrs(scorer: Dissimilarity) -> LayerAttrs:
     return {
         "dissimilarity": {"long_name": "Dissimilarity index", "threshold": scorer.threshold},
-        "applicable": {"long_name": "Area of applicability", "categorical": 1},
+        "applicable": {
+            "long_name": "Area of applicability",
+            "categorical": 1,
+            "flag_values": [0, 1],
+            "flag_meanings": "outside inside",
+        },
     }

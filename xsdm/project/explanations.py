@@ -93,11 +93,13 @@ def _with_reference(
 ) -> tuple[Stack, Prepared]:
     """With the reference's layers as further inputs, checked as the others are."""
     own = Stack.of(reference, before.layers)
-    for dim in own.extra:
-        if dim not in stack.extra or dim not in reference.indexes:
-            own = own.flat("The reference")
-        elif not reference.indexes[dim].equals(stack.source.indexes.get(dim)):
-            raise ValueError(f"The reference has other labels along {dim!r}. Select the same.")
+    # Each scenario may have a reference of its own, such as its climate model's present.
+    is_paired = all(
+        dim in stack.extra and reference.get_index(dim).equals(stack.source.get_index(dim))
+        for dim in own.extra
+    )
+    if not is_paired:
+        own = own.flat("The reference")
     schema = prepared.schema
     keys = tuple(f"{name} of the reference" for name in schema.names)
     for key, variable in zip(keys, own.variables, strict=True):

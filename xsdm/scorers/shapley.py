@@ -23,7 +23,7 @@ from xsdm.scorers.tiles import score_rows
 PAIRS = 32
 """The fewest pairs of walks, over all references."""
 
-_TOLERANCE = 0.004  # Of the mean error of a value.
+_TOLERANCE = 0.0035  # Of the mean error of a value.
 _MOST_TIMES = 16
 _WIDTH = 8192  # Narrow tiles are scored side by side, up to this many cells.
 _FILLED = -1
