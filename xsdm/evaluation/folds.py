@@ -97,7 +97,7 @@ class Splitter(BaseCrossValidator):
     def _splits(
         self, X: Table | None, y: ArrayLike | None, groups: Points | None
     ) -> Iterator[Split]:
-        present = _is_present(y)
+        present = is_present(y)
         labels = self.labels(X, present, groups)
         ones, zeros = _class_counts(labels, present, self.n_splits)
         if not (ones.all() and zeros.all()):
@@ -110,7 +110,7 @@ class Splitter(BaseCrossValidator):
             yield np.flatnonzero(labels != fold), np.flatnonzero(labels == fold)
 
 
-def _is_present(y: ArrayLike | None) -> Array:
+def is_present(y: ArrayLike | None) -> Array:
     if y is None:
         raise ValueError("These folds are balanced on presences, so they need y.")
     classes = np.asarray(y)
@@ -123,7 +123,7 @@ def _class_counts(labels: Array, present: Array, count: int) -> tuple[Array, Arr
     return ones, np.bincount(labels, minlength=count) - ones
 
 
-def _places(X: Table | None, groups: Points | None) -> Places:
+def site_places(X: Table | None, groups: Points | None) -> Places:
     # An array of two predictors must not pass for coordinates.
     if groups is None and isinstance(X, pd.DataFrame):
         groups = X
@@ -165,7 +165,7 @@ def autocorrelation_range(plane: Array, X: Table | None, seed: int) -> float:
     return float(np.median(ranges) * lag_width)
 
 
-def _squares(plane: Array, size: float) -> tuple[Array, Array]:
+def squares_of(plane: Array, size: float) -> tuple[Array, Array]:
     """The column and the row of the square that each site lies in."""
     east, north = (np.floor((own - own.min()) / size).astype(np.int64) for own in plane.T)
     return east, north
@@ -243,12 +243,12 @@ class SpatialBlocks(Splitter):
             Of the blocks: in km, or without a CRS in the coordinates' own units.
         """
         check_positive("block_km", self.block_km)
-        plane = _places(X, groups).in_plane()
-        present = _is_present(y)
+        plane = site_places(X, groups).in_plane()
+        present = is_present(y)
         seed = as_seed(self.random_state)
 
         def deal(size: float) -> Array:
-            east, north = _squares(plane, size)
+            east, north = squares_of(plane, size)
             return balance(east << 32 | north, present, self.n_splits, seed)
 
         if self.block_km is not None:
@@ -292,7 +292,7 @@ class Checkerboard(Splitter):
         """
         check_choice("number of checkerboard folds", self.n_splits, (2, 4))
         check_positive("block_km", self.block_km)
-        east, north = _squares(_places(X, groups).in_plane(), self.block_km)
+        east, north = squares_of(site_places(X, groups).in_plane(), self.block_km)
         if self.n_splits == 2:
             return (east + north) % 2
         return 2 * (east % 2) + north % 2
@@ -322,7 +322,7 @@ class EnvironmentalClusters(Splitter):
         """
         values = _standardised(X)
         clusters = KMeans(self.n_splits, n_init=5, random_state=as_seed(self.random_state))
-        return np.asarray(clusters.fit(values[_is_present(y)]).predict(values))
+        return np.asarray(clusters.fit(values[is_present(y)]).predict(values))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -351,7 +351,7 @@ class BufferedLeaveOneOut(Splitter):
         int
             The number of presences.
         """
-        return int(_is_present(y).sum())
+        return int(is_present(y).sum())
 
     @described(Splitter.labels)
     def labels(self, X: Table | None, y: ArrayLike | None, groups: Points | None = None) -> Array:
@@ -362,8 +362,8 @@ class BufferedLeaveOneOut(Splitter):
         numpy.ndarray
             Its position among the presences, in the order of the sites.
         """
-        space = _places(X, groups).in_space()
-        present = _is_present(y)
+        space = site_places(X, groups).in_space()
+        present = is_present(y)
         labels = np.asarray(KDTree(space[present]).query(space)[1])
         labels[present] = np.arange(present.sum())
         return labels
@@ -372,8 +372,8 @@ class BufferedLeaveOneOut(Splitter):
         self, X: Table | None, y: ArrayLike | None, groups: Points | None
     ) -> Iterator[Split]:
         check_positive("buffer_km", self.buffer_km)
-        places = _places(X, groups)
-        present = _is_present(y)
+        places = site_places(X, groups)
+        present = is_present(y)
         labels = self.labels(X, y, places)
         space = places.in_space()
         reach = chord(self.buffer_km) if places.crs else self.buffer_km

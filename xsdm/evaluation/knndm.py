@@ -18,7 +18,7 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice
 from xsdm.common.seeds import RandomState, as_seed
-from xsdm.evaluation.folds import Split, Splitter, Table, _is_present, _places, balance
+from xsdm.evaluation.folds import Split, Splitter, Table, balance, is_present, site_places
 from xsdm.grid.geodesy import MEAN_RADIUS_KM
 from xsdm.grid.points import Places, Points
 from xsdm.grid.stack import Stack
@@ -100,8 +100,8 @@ class KNNDM(Splitter):
             The Wasserstein distance between the two distributions: in km, or without a CRS in
             the coordinates' own units. Beyond 2,000 sites, it is that of a sample of them.
         """
-        places = _places(X, groups)
-        present = np.ones(len(places), bool) if y is None else _is_present(y)
+        places = site_places(X, groups)
+        present = np.ones(len(places), bool) if y is None else is_present(y)
         is_sample = present if self._has_background else np.ones(len(places), bool)
         self._check_enough(present)
         seed = as_seed(self.random_state)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.seeds import RandomState
-from xsdm.evaluation.folds import SpatialBlocks, Split, Splitter, Table, _is_present, _places
+from xsdm.evaluation.folds import SpatialBlocks, Split, Splitter, Table, is_present, site_places
 from xsdm.grid.points import Places, Points
 from xsdm.prepare.matching import record_times
 
@@ -131,14 +131,14 @@ class TimeBlocks(TimeSplitter):
         numpy.ndarray
             Numbers from 0, in the order of the sites; -1 for a site that only trains.
         """
-        return self._periods(X, _is_present(y), groups, self.n_splits) - self.forward
+        return self._periods(X, is_present(y), groups, self.n_splits) - self.forward
 
     def _splits(
         self, X: Table | None, y: ArrayLike | None, groups: Points | None
     ) -> Iterator[Split]:
         labels = self.labels(X, y, groups)
         for fold in range(self.n_splits):
-            yield self._checked(self._may_train(labels, fold), labels == fold, _is_present(y))
+            yield self._checked(self._may_train(labels, fold), labels == fold, is_present(y))
 
 
 @described(SpatialBlocks)
@@ -174,11 +174,11 @@ class SpaceTimeBlocks(TimeSplitter):
         numpy.ndarray
             The period times ``n_regions``, plus the region; negative for a site that only trains.
         """
-        periods = self._periods(X, _is_present(y), groups, self.n_periods) - self.forward
+        periods = self._periods(X, is_present(y), groups, self.n_periods) - self.forward
         blocks = SpatialBlocks(
             n_splits=self.n_regions, block_km=self.block_km, random_state=self.random_state
         )
-        return periods * self.n_regions + blocks.labels(X, y, _places(X, groups))
+        return periods * self.n_regions + blocks.labels(X, y, site_places(X, groups))
 
     @described(labels)
     def get_n_splits(
@@ -203,4 +203,4 @@ class SpaceTimeBlocks(TimeSplitter):
         for label in np.unique(labels[labels >= 0]):
             period, region = divmod(label, self.n_regions)
             train = self._may_train(periods, period) & (regions != region)
-            yield self._checked(train, labels == label, _is_present(y))
+            yield self._checked(train, labels == label, is_present(y))

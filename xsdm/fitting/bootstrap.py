@@ -6,7 +6,7 @@ import pandas as pd
 from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError, warn
 from xsdm.common.seeds import derive
-from xsdm.evaluation.folds import _squares
+from xsdm.evaluation.folds import squares_of
 from xsdm.fitting.training import Options, Recipe, map_fits, train
 from xsdm.scorers.base import Scorer
 from xsdm.sites.table import NONE, Sites
@@ -34,7 +34,7 @@ def spatial_blocks(sites: Sites) -> Array | None:
     wanted = min(_BLOCKS, _BLOCKS_PER_SITE * _effective_count(spots.ravel()))
     size = np.ptp(plane, axis=0).max() or 1.0
     for _ in range(_MOST_SHRINKINGS):
-        east, north = _squares(plane, size)
+        east, north = squares_of(plane, size)
         squares = east << 32 | north
         if _effective_count(squares[counted]) >= wanted:
             break
