@@ -21,7 +21,7 @@ from xsdm.prepare.focal import focal
 TERRA = """
 suppressMessages(library(terra)); terraOptions(progress = 0)
 r <- rast(paths$path); set.values(r); w <- unname(as.matrix(window)); w[w == 0] <- NA
-timed("focal", focal(r, w, "mean", na.rm = TRUE, na.policy = "omit"), values)
+timed("terra", focal(r, w, "mean", na.rm = TRUE, na.policy = "omit"), values)
 """
 # A little over a whole number of cells, so that no centre lies on the rim.
 RIM = 0.01
@@ -69,7 +69,7 @@ def compare(settings, grid, side, cells, with_terra):
     peers = {"SciPy": min(tries, key=lambda found: found[0])}
     if with_terra:
         tables = {"paths": pd.DataFrame({"path": [str(path)]}), "window": pd.DataFrame(window)}
-        peers |= {"terra": found for found in settings.r(TERRA, **tables).values()}
+        peers |= settings.r(TERRA, **tables)
     row = {"Grid": grid, "Cells": side * side, "Radius, cells": cells}
     row |= {"Memory": 1e3 * ours, "Threads": 1e3 * threads}
     for name, (seconds, theirs) in peers.items():

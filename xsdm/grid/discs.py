@@ -13,8 +13,8 @@ from numpy.polynomial import chebyshev
 
 from xsdm.arrays import Array
 from xsdm.common.parallel import one_blas_thread
-from xsdm.grid.crs import WGS84, is_in_degrees, reproject
-from xsdm.grid.geodesy import cartesian, cell_areas, positions, size_range
+from xsdm.grid.crs import WGS84, is_in_degrees, parse_crs, reproject
+from xsdm.grid.geodesy import MEAN_RADIUS_KM, cartesian, cell_areas, positions, size_range
 from xsdm.grid.grid import Grid
 
 WIDEST_KM = 5000
@@ -23,6 +23,7 @@ _PURPOSE = "a radius in km"
 _BEARINGS = np.arange(0.0, 360.0, 15.0)
 _SLACK = 1.05  # Of the radius, for what lies between the bearings and between the nodes.
 _STEADY_KM = 100  # Over this distance, a map's scale is linear to 0.003%.
+_ROUND_TRIP_KM = 10  # Some inverses, such as Robinson's, are approximate.
 _DEGREE = 12
 _TOLERANCE = 1e-6  # Of the radius.
 
@@ -127,7 +128,8 @@ class Discs:
         if self.is_cylindrical:
             return lon, lat
         down, across = self._offsets(rows, columns, lon, lat)
-        on_globe = np.hypot(down, across) < max(0.5, self.grid.x.size / 1000)
+        astray = np.hypot(down * self.grid.y.step, across * self.grid.x.step)
+        on_globe = astray * _km_per_unit(self.grid) < _ROUND_TRIP_KM
         return np.where(on_globe, lon, np.nan), np.where(on_globe, lat, np.nan)
 
     def _offsets(self, rows: Array, columns: Array, lon: Array, lat: Array) -> tuple[Array, Array]:
@@ -147,6 +149,12 @@ class Discs:
 def _unproject(grid: Grid, rows: Array, columns: Array) -> tuple[Array, Array]:
     x, y = np.broadcast_arrays(grid.x.centres(columns), grid.y.centres(rows))
     return grid.lonlat(x, y, _PURPOSE)
+
+
+def _km_per_unit(grid: Grid) -> float:
+    crs = parse_crs(grid.require_crs(_PURPOSE))
+    radians_or_metres = crs.axis_info[0].unit_conversion_factor
+    return radians_or_metres * (MEAN_RADIUS_KM if crs.is_geographic else 0.001)
 
 
 def _meridian_step(grid: Grid) -> float | None:

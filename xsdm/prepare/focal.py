@@ -293,7 +293,9 @@ def _focal(tiling: _Tiling, classes: Array, name: Hashable, block: Block, out: A
     else:
         with np.errstate(invalid="ignore"):
             is_huge = np.abs(values) >= _HUGE
-            out[:] = means(values * is_huge) + means(np.where(is_huge & is_valid(values), 0, values))
+            out[:] = means(values * is_huge) + means(
+                np.where(is_huge & is_valid(values), 0, values)
+            )
 
 
 def _window(tiling: _Tiling, block: Block) -> tuple[Array, slice, range]:

@@ -122,7 +122,7 @@ def _add_row(
     while column < last:
         step = min(step, last - column)
         ahead = _find_span(ring, _point(centres, column + step), limit, span, step)
-        is_same = ahead[2] == span[2] and (span[2] == 0 or ahead[1] == span[1] + step)
+        is_same = ahead[2] == span[2] and ahead[1] == span[1] + step
         if is_same or step == 1:
             if span[2]:
                 _add_run(running, len(ring[0]), span, totals, column, column + step)
