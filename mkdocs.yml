@@ -34,6 +34,7 @@ nav:
       - Fitting and judging models: models.md
       - Surveys, counts and communities: surveys.md
       - Maps and scenarios: maps.md
+      - Why here, and how sure: explain.md
       - The two papers: papers.md
       - Scaling up: scaling.md
       - The command line: command-line.md

@@ -5,6 +5,7 @@ from .prepare.background import sampling_effort as sampling_effort
 from .prepare.background import target_group_background as target_group_background
 from .prepare.bioclim import bioclim as bioclim
 from .prepare.clean import clean as clean
+from .prepare.focal import focal as focal
 from .prepare.masks import background_mask as background_mask
 from .prepare.pca import pca as pca
 from .prepare.pca import transform as transform

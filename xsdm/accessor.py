@@ -76,6 +76,7 @@ class DatasetAccessor(_Accessor):
     pca = _Forward(lambda: _calls.pca)
     transform = _Forward(lambda: _calls.transform)
     terrain = _Forward(lambda: _calls.terrain)
+    focal = _Forward(lambda: _calls.focal)
     bioclim = _Forward(lambda: _calls.bioclim)
     fit = _Forward(lambda: _calls.fit_rasters)
     fit_species = _Forward(lambda: _calls.fit_species_rasters)

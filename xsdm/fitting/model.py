@@ -384,7 +384,7 @@ class Model:
             The heading; by default the species' name, if the records had one.
         records
             False leaves the sites, and the edge of the study area, off the maps: for a species
-            whose locations are confidential.
+            whose locations are confidential. A spatial model is then reported as ``potential``.
         overwrite
             Replace an existing file.
         storage_options
