@@ -108,6 +108,13 @@ def test_rounded_leaves_sum_exactly_and_others_alike_in_any_company(leaves, slop
     assert_close(scores[:, 0], leaf_sums(stored, cells), 1e-6)
 
 
+def test_a_tile_of_several_groups_of_patches():
+    rng = np.random.default_rng(0)
+    trees = lower(boosted(rng, 6)).steps[0].rounded()
+    cells, scores = scored(rng, trees, ground(rng, 4, 0.002, shape=(50, 600)))
+    np.testing.assert_array_equal(scores[:, 0], leaf_sums(trees, cells))
+
+
 def test_leaves_are_not_rounded_if_that_would_show():
     trees = lower(boosted(np.random.default_rng(0), 6)).steps[0]
     large = replace(trees, value=np.where(trees.left < 0, trees.value * 1001, trees.value))

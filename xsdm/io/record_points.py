@@ -149,7 +149,10 @@ def _checked_crs(x: Array, y: Array, crs: str | None) -> str:
         f"Coordinates such as ({x[first]:.10g}, {y[first]:.10g}) are not degrees, so they must "
         "be projected.",
         python="Give their CRS, as in crs='EPSG:32633'.",
-        command_line="Give their CRS, as in --crs EPSG:32633.",
+        command_line=(
+            "Give their CRS, as in --crs EPSG:32633; or --crs predictors if it is that of the "
+            "layers."
+        ),
     )
 
 

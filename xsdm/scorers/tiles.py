@@ -21,6 +21,7 @@ _TILE_VALUES = 65_536
 _COUNTING = np.arange(SIDE)
 _FEWEST_PATCHES = 4
 _MOST_PATCHES = 31  # With the padding, one group for the forest.
+_FEW_LAYERS = 8  # Two groups of these are a smaller tile than one of the usual 19.
 
 
 def is_valid(values: Array) -> Array:
@@ -155,10 +156,7 @@ def iterate_tiles(
     addresses = np.array([layer.ctypes.data for layer in flat], np.uintp)
     is_double = np.array([layer.itemsize == 8 for layer in flat])
     shape = layers[0].shape if in_patches and layers[0].ndim == 2 else (1, size)
-    # Scorers that gain from patches make many calls a tile, and so want more cells in it.
-    fewest = _MOST_PATCHES if in_patches else _FEWEST_PATCHES
-    patches = min(max(_TILE_VALUES // len(flat) // PATCH, fewest), _MOST_PATCHES)
-    capacity = min(patches * PATCH, _whole_groups(size))
+    capacity = min(_patches_in_a_tile(len(flat), in_patches) * PATCH, _whole_groups(size))
     # Rows that lie a power of two apart would compete for the same places in the cache.
     width = capacity + CELLS if size > capacity else capacity
     tile = new_tile(len(flat), width)
@@ -168,6 +166,13 @@ def iterate_tiles(
         filled, corner = _pack(addresses, is_double, shape, corner, capacity, tile, cells)
         if filled:
             yield _padded(tile, filled), cells[:filled]
+
+
+def _patches_in_a_tile(layers: int, in_patches: bool) -> int:
+    """Scorers that gain from patches make many calls a tile, and so want more cells in it."""
+    if in_patches:
+        return 2 * _MOST_PATCHES + 1 if layers <= _FEW_LAYERS else _MOST_PATCHES
+    return min(max(_TILE_VALUES // layers // PATCH, _FEWEST_PATCHES), _MOST_PATCHES)
 
 
 def _whole_groups(cells: int) -> int:
