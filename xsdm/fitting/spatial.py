@@ -16,7 +16,7 @@ from xsdm.models.fitted import Fitted
 from xsdm.models.smooth import Offset, fit_smooth
 from xsdm.models.solvers.counts import Counts
 from xsdm.models.solvers.logistic import Binary
-from xsdm.scorers.affine import Affine
+from xsdm.scorers.affine import Affine, Clamp
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import chain, total
 from xsdm.scorers.curves import Curve, Curves
@@ -39,6 +39,7 @@ _GROUP_LENGTH = 0.15
 _GROUP_VARIANCE = 0.1
 _GROUP_ZEROS = 2000
 _TRUST_VARIANCE = 0.25
+_REMOTE_SITES = 0.1
 _LEAST_SCORE = 1e-6
 
 
@@ -83,7 +84,7 @@ def _nearness(records: Array, radius: float, decay: float = _DECAY) -> Scorer:
     gaps = KDTree(records).query(records, k=2)[0][:, 1].clip(max=radius)
     spacing = max(np.median(gaps), _LEAST_SPACING * radius)
     # No record is anywhere near as isolated as a place beyond this would be.
-    edge = max(2 * gaps.max(), _radius(records) / 2, spacing)
+    edge = max(2 * gaps.max(), _radius(records) / 4, spacing)
     distances = np.r_[0, np.geomspace(_NEAR * spacing / 10, 100 * edge, _KNOTS)]
     shifts = -decay * np.log((distances / spacing + _NEAR) / (1 + _NEAR))
     shifts -= _DECAY_BEYOND * np.log(np.maximum(distances / edge, 1))
@@ -117,7 +118,9 @@ def _survey_shift(fitted: Fitted, sites: Sites, positions: Array) -> Scorer:
     radius = _radius(positions[is_survey]) or _radius(positions)
     points = positions[is_survey]
     observed = _observations(fitted, sites[is_survey])
-    guides = [_nearness(records, _radius(positions))] if len(records) else []
+    guides = []
+    if len(records):
+        guides = [_within_survey(_nearness(records, _radius(positions)), points)]
     features = np.empty((len(points), len(guides)))
     for column, guide in enumerate(guides):
         features[:, column] = score_rows(guide, points)[:, 0]
@@ -134,6 +137,12 @@ def _survey_shift(fitted: Fitted, sites: Sites, positions: Array) -> Scorer:
     level = Affine.row(np.ones(1), smooth.intercept - trust @ centre)
     guided = [chain(guide, Affine.row(trust)) for guide in guides]
     return chain(total([smooth.bumps, *guided]), level)
+
+
+def _within_survey(nearness: Scorer, points: Array) -> Scorer:
+    """Level beyond the distances of most survey sites, since no absence vouches for more."""
+    farthest = np.quantile(score_rows(nearness, points), _REMOTE_SITES)
+    return chain(nearness, Clamp(np.array([farthest]), np.array([np.inf])))
 
 
 def _observations(fitted: Fitted, sites: Sites) -> Offset:

@@ -105,18 +105,16 @@ class SameLayers:
         return bool(abs(changes.mean()) > max(_SHIFT, noise))
 
 
-def check_same_world(model: Model, place: Place, stack: Stack) -> SameLayers | None:
+def check_same_world(model: Model, place: Place, stack: Stack) -> SameLayers:
     """Refuse scenarios and other regions, as far as that can be told without reading a cell.
 
     The stack holds the model's predictors, in order. The result checks their values.
     """
-    matched = list(model.provenance.get("match", ()))
-    if others := [dim for dim, size in stack.extra.items() if size > 1 and dim not in matched]:
+    matched = model.provenance.get("steps", {})
+    if others := [dim for dim, size in stack.extra.items() if size > 1 and str(dim) not in matched]:
         raise not_transferable(f"these layers vary along {listing(others)}")
     cells = Positions.of(place, stack.grid)
     _check_grid(place, cells)
-    if matched:  # The sites' values are of many times, and no one layer has them all.
-        return None
     is_exact = model.grid is not None and _has_same_cells(model.grid, stack.grid)
     places = _cell_centres(model) if is_exact else model.witnesses
     layers = _trained_layers(model, stack, with_classes=is_exact)
@@ -160,4 +158,8 @@ def _trained_layers(
         name = model.schema.names[column]
         known[name] = TrainedLayer(name, None, model.training.X[:, column], 0.0, 1.0)
     names = zip(model.schema.names, stack.names, strict=True)
-    return {layer: known[name] for name, layer in names if name in known}
+    # The sites took these from many steps, and no one step has all their values.
+    varying = model.provenance.get("varying", ())
+    return {
+        layer: known[name] for name, layer in names if name in known and str(name) not in varying
+    }
