@@ -12,6 +12,7 @@ from xsdm.common.parallel import one_blas_thread
 from xsdm.common.seeds import derive
 from xsdm.fitting.training import Options
 from xsdm.fitting.wrapper import Wrapper
+from xsdm.models.abundance import mean_rate
 from xsdm.models.fitted import Fitted
 from xsdm.models.smooth import Offset, fit_smooth
 from xsdm.models.solvers.counts import Counts
@@ -134,9 +135,12 @@ def _survey_shift(fitted: Fitted, sites: Sites, positions: Array) -> Scorer:
         slope_variances=np.full(len(guides), _TRUST_VARIANCE),
     )
     trust = 1 + smooth.slopes
-    level = Affine.row(np.ones(1), smooth.intercept - trust @ centre)
-    guided = [chain(guide, Affine.row(trust)) for guide in guides]
-    return chain(total([smooth.bumps, *guided]), level)
+    surface = total([smooth.bumps, *(chain(guide, Affine.row(trust)) for guide in guides)])
+    level = smooth.intercept - trust @ centre
+    if sites.family.is_count:  # A negative binomial does not keep the total by itself.
+        rates = score_rows(fitted.scorer, sites.X) * np.exp(score_rows(surface, points))
+        level = np.log(mean_rate(sites.assign(effort=sites.effort * rates[:, 0])))
+    return chain(surface, Affine.row(np.ones(1), level))
 
 
 def _within_survey(nearness: Scorer, points: Array) -> Scorer:

@@ -19,6 +19,7 @@ from xsdm.scorers.compose import chain
 from xsdm.scorers.radial import KernelSum
 
 _LANDMARKS = 200  # A map pays for each of them in every cell.
+_CLOSEST = 0.3  # Of the length. Landmarks closer together than this add next to nothing.
 _SMALLEST_EIGENVALUE = 1e-3
 _INTERCEPT_VARIANCE = 100.0
 
@@ -63,21 +64,20 @@ def fit_smooth(
 ) -> Smooth:
     """``points`` and ``features`` have a row per site. A bump falls to 1/e at one length."""
     centre = points.mean(axis=0)
-    landmarks = _far_apart(points) - centre
-    to_sites = cdist(landmarks, points - centre, "sqeuclidean")
-    among = cdist(landmarks, landmarks, "sqeuclidean")
     linear = np.vstack([np.ones(len(points)), features.T])
     linear_variances = np.r_[_INTERCEPT_VARIANCE, slope_variances]
     candidates = []
     for length in lengths:
-        whitening = _whitening(np.exp(-among / length**2))
-        columns = np.vstack([linear, whitening @ np.exp(-to_sites / length**2)])
+        scaled = (points - centre) / length
+        landmarks = _far_apart(scaled)
+        whitening = _whitening(_bumps(landmarks, landmarks))
+        columns = np.vstack([linear, whitening @ _bumps(landmarks, scaled)])
         scaling = Affine.scaling(centre, np.full(len(centre), length))
         beta = None
         for variance in variances:
             precision = 1 / np.r_[linear_variances, np.full(len(whitening), variance)]
             beta, evidence = _posterior(observed, columns, precision, beta)
-            bumps = KernelSum(landmarks / length, beta[len(linear) :] @ whitening, 0.0)
+            bumps = KernelSum(landmarks, beta[len(linear) :] @ whitening, 0.0)
             slopes = beta[1 : len(linear)]
             candidates.append(Smooth(float(beta[0]), slopes, chain(scaling, bumps), evidence))
     return max(candidates, key=lambda smooth: smooth.log_evidence)
@@ -93,11 +93,15 @@ def _posterior(
     return beta, -misfit - narrowing
 
 
+def _bumps(landmarks: Array, points: Array) -> Array:
+    return np.exp(-cdist(landmarks, points, "sqeuclidean"))
+
+
 def _far_apart(points: Array) -> Array:
-    """Distinct points, each the farthest from those before it."""
+    """Some of the points, each the farthest from those before it."""
     gaps = np.full(len(points), np.inf)
     chosen: list[int] = []
-    while len(chosen) < _LANDMARKS and gaps.max() > 0:
+    while len(chosen) < _LANDMARKS and gaps.max() > _CLOSEST**2:
         chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
     return points[chosen]

@@ -18,7 +18,7 @@ from xsdm.models.placing import check_region, not_transferable
 from xsdm.scorers.place import Place
 from xsdm.sites.table import NONE
 
-_NODE_KM = 10.0  # Between nodes this far apart, a straight line is within 2 m of the ground.
+_NODE_KM = 10.0
 _MOST_CELLS_PER_NODE = 32
 _REGION_NODES = 65
 _ROUNDING = 1e-3  # Of a predictor's range. Packing into integers changes less.
@@ -50,7 +50,13 @@ class Positions:
         if self.stride == 1:
             return self.at(rows[:, None], columns)
         at_nodes = self.at(self._nodes(rows)[:, None], self._nodes(columns))
-        layers = [self._between(self._between(each.T, columns).T, rows) for each in at_nodes]
+        *layers, radius = (
+            self._between(self._between(each.T, columns).T, rows)
+            for each in (*at_nodes, np.linalg.norm(at_nodes, axis=0))
+        )
+        # A straight line between nodes runs a little below the ground.
+        lift = radius / np.sqrt(sum(layer * layer for layer in layers))
+        layers = [layer * lift for layer in layers]
         # Near the rim of a world map, a node may lie off the globe.
         lost = np.nonzero(~np.isfinite(layers[0]))
         for layer, exact in zip(layers, self.at(rows[lost[0]], columns[lost[1]]), strict=True):
