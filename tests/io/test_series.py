@@ -1,5 +1,6 @@
 """Layers whose steps lie in several files."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,3 +97,18 @@ def test_coarser_layers_follow_the_finest_and_say_where_they_end():
         env = xsdm.open_predictors([cube(name="chl", time=months), cube(time=DAYS)])
     np.testing.assert_array_equal(env["chl"][:, 0, 0], [1000, 1000, np.nan, np.nan])
     xr.testing.assert_equal(env["sst"].variable, cube(time=DAYS)["sst"].variable)
+
+
+def test_long_chunks_of_time_keep_their_length_and_get_fewer_cells(tmp_path):
+    shape = {"time": 365, "y": 2000, "x": 2000}
+    coords = {
+        "time": pd.date_range("2020", periods=365),
+        "y": -np.arange(2000),
+        "x": np.arange(2000),
+    }
+    days = da.zeros(tuple(shape.values()), dtype=np.float32, chunks=(365, 50, 50))
+    env = xr.Dataset({"floor": (("y", "x"), days[0]), "sst": (tuple(shape), days)}, coords)
+    env.to_zarr(tmp_path / "a.zarr", compute=False, consolidated=False)
+    first = env["floor"].rename("first").chunk(1000)
+    opened = xsdm.open_predictors([first, tmp_path / "a.zarr"])
+    assert opened["sst"].data.chunksize == (365, 100, 100)

@@ -228,6 +228,7 @@ def test_clean_and_thin_go_by_cell_and_step():
         with pytest.warns(xsdm.SDMWarning, match="Left out 1 points"):
             thinned = env.sdm.thin(table, **options)
         assert (list(thinned.index), thinned.attrs["thinned"]) == ([0, 2, 3], 4)
+    assert len(cube(gcm=["a", "b"]).sdm.thin(table)) == 1
 
 
 def test_background_follows_the_records_and_the_valid_cells_of_each_step():

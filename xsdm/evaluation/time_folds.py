@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,7 +53,9 @@ class TimeSplitter(Splitter):
             times = sites.times.copy()
         elif isinstance(sites, pd.DataFrame):
             times = record_times(sites, self.date_column)
-        elif np.ndim(sites) == 1:
+        elif (
+            isinstance(sites, Sequence | np.ndarray | pd.Series | pd.Index) and np.ndim(sites) == 1
+        ):
             times = record_times(pd.DataFrame({"time": sites}), "time")
         else:
             times = np.full(len(present), np.nan)

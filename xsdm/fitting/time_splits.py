@@ -39,7 +39,8 @@ def time_splits(cv: TimeSplitter, sites: Sites) -> list[Split]:
             f"Folds of time need a date for every record and surveyed site, but {lacking:,} have "
             f"none. Drop those, or name the column with {type(cv).__name__}(date_column=...)."
         )
-    places = sites.places or Places(*np.full((2, len(sites)), np.nan), None)
+    unknown = np.full(len(sites), np.nan)
+    places = sites.places or Places(unknown, unknown, None)
     dated = DatedPlaces(places.x, places.y, places.crs, sites.when)
     is_tested = sites.is_tested
     splits = cv.split(sites.X[:, sites.numeric], sites.y & is_tested, dated)

@@ -86,7 +86,8 @@ def _chunks_a_task(array: da.Array, count: int) -> int:
 
 def delayed_graph(name: str, tasks: Mapping[Any, Any], arrays: Sequence[da.Array]) -> Delayed:
     """The task called ``name``. Building thousands of tasks through ``dask.delayed`` is slow."""
-    return Delayed(name, HighLevelGraph.from_collections(name, dict(tasks), arrays))
+    dependencies: list[Any] = list(arrays)
+    return Delayed(name, HighLevelGraph.from_collections(name, dict(tasks), dependencies))
 
 
 def _grouped(keys: Array) -> tuple[Array, list[Array]]:

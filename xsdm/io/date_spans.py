@@ -19,6 +19,7 @@ _Span: TypeAlias = tuple[float, float]
 _UNREAD = (np.nan, np.nan)
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH_LENGTHS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _CLOCK = re.compile(
     r"(?:(?<=\d)T|,?\s+(?=\d\d?:))(?P<hour>\d\d?)(?::?(?P<minute>\d\d))?"
     r"(?::?(?P<second>\d\d)(?:[.,]\d+)?)?\s*(?P<half>[AP]M)?\s*"
@@ -213,7 +214,7 @@ def _of_fields(year: int, month: int, day: int, reading: Reading) -> _Span:
         return _UNREAD
     if not day:
         return clock_seconds(year, month, 1), clock_seconds(year, month + 1, 1) - 1
-    length = calendar.mdays[month] + (month == 2 and calendar.isleap(year))
+    length = _MONTH_LENGTHS[month - 1] + (month == 2 and calendar.isleap(year))
     if day > max(length, 30 * reading.has_30_february):
         return _UNREAD
     return clock_seconds(year, month, day), clock_seconds(year, month, day + 1) - 1

@@ -148,8 +148,8 @@ def _stacked_layer(parts: list[Layer], labels: _Labels, *, are_months: bool) -> 
     axes = {dim: np.unique(values) for dim, values in labels.items()}
     positions = [np.searchsorted(axes[dim], values).tolist() for dim, values in labels.items()]
     files: dict[tuple[int, ...], list[Layer]] = defaultdict(list)
-    for part, *at in zip(parts, *positions, strict=True):
-        files[tuple(at)].append(part)
+    for part, at in zip(parts, zip(*positions, strict=True), strict=True):
+        files[at].append(part)
     ordered = []
     for at in itertools.product(*(range(len(axis)) for axis in axes.values())):
         if len(files[at]) != 1:

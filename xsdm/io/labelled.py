@@ -1,5 +1,6 @@
 """Lazy layers from NetCDF, from Zarr and from Datasets."""
 
+import math
 import re
 import uuid
 from collections.abc import Callable, Hashable
@@ -115,10 +116,12 @@ def labelled_layers(source: "Location | Store", chunks: Chunks) -> list[Layer]:
     time = time_axis(dataset)
     dataset = _without_single_steps(dataset, grid, any_numbered=not is_own)
     names = spatial_names(dataset, grid)
-    stored = dataset[names[0]].encoding.get("preferred_chunks", {}) if names else {}
+    deepest = max(names, key=lambda name: dataset.variables[name].size, default=None)
+    stored = {} if deepest is None else dataset[deepest].encoding.get("preferred_chunks", {})
     blocks = stored.get(grid.y.dim, 1), stored.get(grid.x.dim, grid.x.size)
     sizes = {dim: stored.get(dim, 1) for dim in dataset.dims}
-    sizes |= dict(zip(grid.dims, plane_chunks(chunks, grid, blocks), strict=True))
+    steps = math.prod(size for dim, size in sizes.items() if dim not in grid.dims)
+    sizes |= dict(zip(grid.dims, plane_chunks(chunks, grid, blocks, steps), strict=True))
     version = _version(source)
 
     def build(name: Hashable, nodata: float | None) -> xr.DataArray:

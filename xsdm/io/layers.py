@@ -15,6 +15,7 @@ from xsdm.scorers.tiles import LARGEST_VALUE
 
 Chunks: TypeAlias = int | Sequence[int] | Mapping[Hashable, int] | Literal["auto"] | None
 _CHUNK_SIDE = 1024
+_MOST_FULL_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,24 @@ def natural_order(name: object) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), str(name))
 
 
-def default_chunks(shape: tuple[int, ...], stored: tuple[int, ...]) -> tuple[int, int]:
-    """About a million cells, in whole stored blocks so that none is decoded twice."""
-    width = min(shape[1], stored[1] * max(round(_CHUNK_SIDE / stored[1]), 1))
-    height = stored[0] * max(round(_CHUNK_SIDE**2 / width / stored[0] - 0.25), 1)
+def default_chunks(
+    shape: tuple[int, ...], stored: tuple[int, ...], steps: int = 1
+) -> tuple[int, int]:
+    """About a million cells, in whole stored blocks so that none is decoded twice.
+
+    Fewer if a block holds many ``steps``, as those of daily layers often do.
+    """
+    side = _CHUNK_SIDE / max(steps / _MOST_FULL_STEPS, 1) ** 0.5
+    width = min(shape[1], stored[1] * max(round(side / stored[1]), 1))
+    height = stored[0] * max(round(side**2 / width / stored[0] - 0.25), 1)
     return min(shape[0], height), width
 
 
-def plane_chunks(wanted: Chunks, grid: Grid, stored: tuple[int, ...]) -> tuple[int, ...]:
+def plane_chunks(
+    wanted: Chunks, grid: Grid, stored: tuple[int, ...], steps: int = 1
+) -> tuple[int, ...]:
     """Cells along y and x."""
-    default = default_chunks(grid.shape, stored)
+    default = default_chunks(grid.shape, stored, steps)
     if wanted is None or wanted == "auto":
         return default
     if isinstance(wanted, Mapping):

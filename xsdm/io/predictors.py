@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections import Counter
@@ -298,15 +299,24 @@ def _combine(layers: dict[str, xr.DataArray], reference: Raster) -> Predictors:
     grid = Grid.of(reference)
     crs = grid.crs or next(filter(None, (Grid.of(layer).crs for layer in layers.values())), None)
     grid = replace(grid, crs=crs)
-    variables = {}
-    chunks: dict[Hashable, tuple[int, ...]] = {}
-    for name, layer in layers.items():
-        variable = grid.align(layer, f"Layer {name!r}")
-        if variable.chunks is not None:
-            chunks = chunks or {dim: variable.chunksizes[dim] for dim in grid.dims}
-            if any(variable.chunksizes[dim] != sizes for dim, sizes in chunks.items()):
-                variable = variable.chunk(chunks)
+    variables = {name: grid.align(layer, f"Layer {name!r}") for name, layer in layers.items()}
+    chunks = _shared_chunks(variables.values(), grid)
+    for name, variable in variables.items():
+        if variable.chunks and any(variable.chunksizes[dim] != own for dim, own in chunks.items()):
+            variable = variable.chunk(chunks)
         variable.attrs = {**variable.attrs, "grid_mapping": "spatial_ref"}
         variables[name] = variable
     coordinates = on_shared_steps(layers, variables, grid) | grid.coordinates(reference)
     return cast(Predictors, xr.Dataset(variables, coordinates))
+
+
+def _shared_chunks(variables: Iterable[xr.Variable], grid: Grid) -> dict[Hashable, tuple[int, ...]]:
+    """Along y and x: those of the first layer whose chunks hold the most steps."""
+
+    def steps_a_chunk(variable: xr.Variable) -> int:
+        sizes = variable.chunksizes
+        return math.prod(max(own) for dim, own in sizes.items() if dim not in grid.dims)
+
+    lazy = [variable for variable in variables if variable.chunks is not None]
+    leader = max(lazy, key=steps_a_chunk, default=None)
+    return {} if leader is None else {dim: leader.chunksizes[dim] for dim in grid.dims}

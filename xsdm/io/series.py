@@ -172,5 +172,6 @@ def _follow_finest(axes: Mapping[str, Steps], variables: dict[str, xr.Variable])
             )
         if not np.array_equal(positions, np.arange(len(axis))):
             own = variables[name]
-            variables[name] = repeated(own if own.chunks else own.chunk(), fine.dim, positions)
+            own = repeated(own if own.chunks else own.chunk({fine.dim: 1}), fine.dim, positions)
+            variables[name] = own.chunk({fine.dim: variables[leader].chunksizes.get(fine.dim, 1)})
     return leader

@@ -96,7 +96,7 @@ def match_steps(
     table = points if isinstance(points, pd.DataFrame) else pd.DataFrame(index=range(len(points)))
     axes = []
     names = []
-    faults = {}
+    faults: dict[str, Array] = {}
     step = np.zeros(len(table), np.int64)
     is_lost = np.zeros(len(table), bool)
     for dim in stack.extra:

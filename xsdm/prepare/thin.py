@@ -18,6 +18,7 @@ from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places, Points, as_points, locate, move_to_cells
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack, categorical_names, spatial_names
+from xsdm.grid.steps import Steps
 from xsdm.prepare.clean import group_codes, repeats
 from xsdm.prepare.matching import Match, match_option, match_steps, stepped
 from xsdm.scorers.jit import inline, kernel
@@ -77,7 +78,7 @@ def thin(
     check_positive("distance_km", distance_km)
     check_positive("bins", bins)
     grid = Grid.of(env)
-    layers = stepped(Stack.of(env), match) if spatial_names(env, grid) else Stack(env, grid, (), ())
+    layers = _with_steps_of_records(env, match)
     records = as_points(points, grid.crs)
     rows, columns = locate(grid, records)
     groups = group_codes(records, by)
@@ -118,6 +119,18 @@ def thin(
     thinned.attrs["thinning"] = rule
     thinned.attrs["thinned"] = len(records) - len(kept)
     return thinned
+
+
+def _with_steps_of_records(env: xr.Dataset, match: Match) -> Stack:
+    """Records belong to no scenario, so unless it is named, an axis of labels parts none."""
+    grid = Grid.of(env)
+    if isinstance(env, xr.Dataset) and not spatial_names(env, grid):
+        return Stack(env, grid, (), ())
+    stack = stepped(Stack.of(env), match)
+    labelled = [
+        dim for dim in stack.extra if dim not in env.coords or Steps.of(env, dim).kind == "labels"
+    ]
+    return stack.at({dim: 0 for dim in labelled if dim not in (match or ())})
 
 
 @inline

@@ -41,7 +41,7 @@ class Timeline:
         tables: Sequence[Points],
         match: Match,
         *,
-        background: object,
+        background: Points | str | None,
         seed: int,
     ) -> "Timeline":
         """The records come first. ``background`` that states no steps is dealt theirs."""
