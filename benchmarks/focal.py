@@ -49,7 +49,7 @@ def by_scipy(convolve, values, window):
     with fft.set_workers(2):
         sums = convolve(np.where(valid, values, 0).astype(float), window, "same")
         counts = convolve(valid.astype(float), window, "same")
-    return np.where(valid, sums / counts, np.nan)
+    return sums / np.where(valid, counts, np.nan)
 
 
 def compare(settings, grid, side, cells, with_terra):

@@ -129,6 +129,13 @@ def test_chunks_change_no_bit_even_if_smaller_than_the_radius(grid, small_tiles)
         xr.testing.assert_identical(lazy.compute(), expected)
 
 
+def test_a_disc_that_the_edge_cuts_short_is_no_pattern_for_its_neighbours():
+    env = noise(*GRIDS["sheared sinusoidal"][:3], (23, 20))
+    expected, is_clear = direct(env, env["a"].values, 76.346)
+    result = focal(env, "a", radius_km=76.346)["a_76.346km"].values
+    assert_close(result[is_clear], expected[is_clear], 1e-5)
+
+
 def test_a_repeated_meridian_counts_once():
     env = noise(4326, (0, 354), (87, -87), (30, 60))
     closed = xr.concat([env, env.isel(x=[0]).assign_coords(x=[360.0])], "x", data_vars="all")
@@ -196,6 +203,7 @@ def test_each_layer_keeps_its_own_dimensions_and_units():
     assert result.rio.crs == env.rio.crs
     expected = (result["a_30km"] * factor).transpose("time", "depth", "y", "x")
     xr.testing.assert_allclose(result["b_30km"], expected)
+    xr.testing.assert_identical(focal(env, ["a", "b"], radius_km=[12.5, 30]), result.compute())
 
 
 def test_packed_numbers_are_decoded_and_a_mask_gives_its_share():

@@ -23,9 +23,9 @@ from xsdm.common.labelled import Predictors
 from xsdm.common.messages import check_positive, listing, warn
 from xsdm.common.names import find_name, short_name
 from xsdm.common.nodata import refuse_codes
-from xsdm.common.parallel import compute
+from xsdm.common.parallel import compute, map_threads
 from xsdm.common.schema import as_names, check_spellings, class_labels, is_text, text_codes
-from xsdm.grid.blockwise import LayerAttrs, map_blocks, wrap_all
+from xsdm.grid.blockwise import LayerAttrs, map_blocks, whole_blocks, wrap_all
 from xsdm.grid.decoding import Decoder
 from xsdm.grid.discs import WIDEST_KM, Discs
 from xsdm.grid.geodesy import chord, size_range
@@ -66,7 +66,7 @@ def focal(
     xarray.Dataset
         A layer for each name and radius, such as ``rainfall_10km``, in the same units. For classes
         there is one each, from 0 to 1, such as ``cover_forest_10km``, or ``cover_3_10km`` if they
-        have no labels. Add them to the predictors with ``env.merge(...)`` or ``env.assign(...)``.
+        have no labels. Add them to the predictors with ``env.assign(...)``.
 
     Examples
     --------
@@ -264,6 +264,11 @@ def _surroundings(layer: _Layer, discs: Discs) -> xr.Dataset:
     tiling.check_memory(len(outputs))
     job = partial(_focal, tiling, np.array(list(layer.classes), float), stack.names[0])
     dtype = np.float32 if layer.classes else np.promote_types(stack.variables[0].dtype, np.float32)
+    if not stack.is_lazy and tiling.shape == stack.grid.shape:  # A graph would cost the most.
+        whole = np.empty((len(outputs), *stack.extra.values(), *tiling.shape), dtype)
+        steps = zip(whole_blocks(stack), np.ndindex(*stack.extra.values()), strict=True)
+        map_threads(lambda step: job(step[0], whole[:, *step[1]]), steps)
+        return wrap_all(stack, whole, outputs)
     tiles = tiling.cut(stack, len(outputs))
     means = map_blocks(tiles, job, "focal", outputs=len(outputs), dtype=dtype, halo=tiling.halo)
     if stack.is_lazy:

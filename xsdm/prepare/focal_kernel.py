@@ -101,6 +101,16 @@ def _add_run(running: Array, size: int, span: Span, totals: Array, start: int, s
 
 
 @inline
+def _is_steady(span: Span, ahead: Span, step: int, size: int) -> bool:
+    """Whether the spans between two that are ``step`` columns apart are like them."""
+    _, first, count = span
+    if ahead[1] != first + step or ahead[2] != count:
+        return False
+    # The ends of a row may cut a span short, so that it is like the other only by chance.
+    return min((-first) % size, (-first - count) % size) > step
+
+
+@inline
 def _as_guess(span: Span, size: int) -> Span:
     """Another row's span, cut so that it neither passes this row's ends nor fills half of it."""
     nearest = min(max(span[0], 0), size - 1)
@@ -122,7 +132,7 @@ def _add_row(
     while column < last:
         step = min(step, last - column)
         ahead = _find_span(ring, _point(centres, column + step), limit, span, step)
-        is_same = ahead[2] == span[2] and ahead[1] == span[1] + step
+        is_same = _is_steady(span, ahead, step, len(ring[0]))
         if is_same or step == 1:
             if span[2]:
                 _add_run(running, len(ring[0]), span, totals, column, column + step)
