@@ -67,6 +67,10 @@ class Case(NamedTuple):
         names = {"predictors": list(self.X), "categorical": list(self.categorical)}
         return names | {"cv": None, "random_state": 0}
 
+    def predicted(self, model):
+        # Split 3 lies so far out that it can pass for other units.
+        return model.predict(self.new_X, check_units=False)
+
 
 def scores(case, predicted):
     """The mean AUC and log loss, from the predictions by species."""
@@ -88,7 +92,7 @@ def alone(case, model="ensemble"):
     for name, seen in case.seen.items():
         with contextlib.suppress(xsdm.CannotFitError):
             fitted = xsdm.fit(case.X.join(seen), model, response=name, **case.options)
-            predicted[name] = fitted.predict(case.new_X)
+            predicted[name] = case.predicted(fitted)
     return scores(case, predicted)
 
 
@@ -97,7 +101,7 @@ def fit_together(case):
 
 
 def together(case):
-    return scores(case, {name: own.predict(case.new_X) for name, own in fit_together(case).items()})
+    return scores(case, {name: case.predicted(own) for name, own in fit_together(case).items()})
 
 
 def norberg(settings, community, split):

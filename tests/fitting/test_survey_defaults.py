@@ -144,6 +144,22 @@ def test_classes_alone_give_their_weighted_shares(rng):
     np.testing.assert_allclose(predictions(fitted, np.arange(3.0)[:, None]), shares, atol=0.02)
 
 
+def test_the_responses_at_sites_without_weight_leave_the_forest_alone(rng):
+    X = rng.normal(size=(200, 2))
+    weights = np.arange(200) % 2
+    seen = (1.0 - weights)[:, None]
+    front, (forest,) = grow_forests(as_sites(X, weight=weights), X, seen, 5, 2, seed=0)
+    assert (score_rows(chain(front, forest), X) == 0).all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_sites", [2, 3, 6])
+def test_a_handful_of_sites_gives_chances(rng, n_sites):
+    X = rng.normal(size=(n_sites, 3))
+    predicted = predictions(train_community(as_sites(X), np.eye(n_sites), 0), X)
+    assert (predicted.argmax(axis=0) == np.arange(n_sites)).all()
+
+
 def test_a_trend_goes_on_beyond_the_sites_and_is_then_held(rng):
     X = rng.uniform(-1, 1, (500, 1))
     fitted = train_community(as_sites(X), draw(expit(np.hstack([X, -X])), rng), 0)

@@ -23,7 +23,7 @@ _ROUNDS = 5
 class BayesianRegression(Estimator):
     """Quadratic logistic regression plus a Gaussian process, each shrunk as the data suggest."""
 
-    max_rows: ClassVar = 50_000
+    max_rows: ClassVar = 100_000
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         return fit_regressions(sites, Survey.of(sites.y[:, None], sites.weight), seed)[0]

@@ -36,12 +36,12 @@ class ExtraTrees(Estimator):
     n_trees: int = 128
     shrinkage: float = 10.0
 
-    max_rows: ClassVar = 50_000
+    max_rows: ClassVar = 100_000
 
     def _learn(self, sites: Sites, seed: int) -> Fitted:
         seen = sites.y[:, None]
         front, (forest,) = grow_forests(sites, seen, seen, self.n_trees, self.shrinkage, seed)
-        return Fitted.linked("clip", front, forest.rounded())
+        return Fitted.linked("clip", front, forest)
 
 
 def grow_forests(
@@ -54,7 +54,8 @@ def grow_forests(
     sites = sites.with_unit_weights()
     n_predictors = sites.X.shape[1]
     front = _to_steps(sites, guides[:, 0])
-    size = min(len(sites), _MOST_SITES_PER_TREE)
+    counted = np.flatnonzero(sites.weight)
+    size = min(len(counted), _MOST_SITES_PER_TREE)
     # Each species has its own values of the leaves, so a large community gets smaller trees.
     most_leaves = int(np.clip(_LEAVES_OF_ALL_SPECIES // chances.shape[1], 300, 1000))
     growth = Growth(
@@ -70,7 +71,7 @@ def grow_forests(
     def grow(first: int) -> Grove:
         rng = np.random.default_rng([seed, first])
         count = min(_TREES_PER_BATCH, n_trees - first)
-        samples = np.array([rng.permutation(len(sites))[:size] for _ in range(count)])
+        samples = np.array([rng.permutation(counted)[:size] for _ in range(count)])
         return grow_grove(growth, samples, rng)
 
     batches = map_threads(grow, range(0, n_trees, _TREES_PER_BATCH))
@@ -98,5 +99,7 @@ def _lowered(grove: Grove) -> list[Forest]:
     is_leaf = grove.left < 0
     left = np.where(is_leaf, -1, grove.left + np.repeat(roots, grove.sizes)).astype(np.int32)
     right = np.where(is_leaf, left, left + 1)
-    shares = np.where(is_leaf, 1 / len(roots), 1).astype(np.float32)
-    return [Forest(roots, left, right, grove.input, own * shares) for own in grove.values.T]
+    shares = np.where(is_leaf, 1 / len(roots), 1)
+    return [
+        Forest(roots, left, right, grove.input, own * shares).rounded() for own in grove.values.T
+    ]
