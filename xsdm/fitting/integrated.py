@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 from xsdm.arrays import Array
@@ -14,12 +15,12 @@ from xsdm.fitting.bias import BiasCorrected, constants, with_columns
 from xsdm.fitting.training import Algorithm, Options, Recipe
 from xsdm.fitting.wrapper import Wrapper
 from xsdm.models.encoding import spread_out
+from xsdm.models.extra_trees import ExtraTrees
 from xsdm.models.fitted import Fitted
 from xsdm.models.glm import GLM
 from xsdm.models.joint_glm import fit_joint_glm
 from xsdm.models.smooth import Offset, fit_smooth
 from xsdm.models.solvers.logistic import Binary
-from xsdm.models.trees import RandomForest
 from xsdm.scorers.affine import Affine, Clamp
 from xsdm.scorers.appended import Appended
 from xsdm.scorers.base import Scorer
@@ -37,6 +38,7 @@ _TREND_VARIANCE = 0.5  # Of all the linear terms together.
 _BUMP_VARIANCES = (1.5, 5.0)
 _FOREST_SHARE = 0.5  # At most: it has half of that with so many sites of the rarer class.
 _FOREST_SITES = 10
+_LEAST_RELEVANCE = 0.07  # Bias can hide a gradient from the records, for the survey to find.
 _LEAST_ODDS = 1e-3
 _KNOTS = 64
 
@@ -77,12 +79,26 @@ class Integrated(Wrapper):
                 return fit_joint_glm(sites, self._glm.terms, self.bias_names or unnamed)
         recipe = BiasCorrected(self.recipe) if sites.bias.shape[1] else self.recipe
         shape = recipe._train(records, options, derive(seed, "records"))
-        scorer = _corrected(shape.scorer, survey, derive(seed, "survey"))
+        scorer = _corrected(
+            shape.scorer, _relevance(records.scored.complete), survey, derive(seed, "survey")
+        )
         tables = {f"records' {name}": table for name, table in shape.tables.items()}
         return Fitted(scorer, scorer, estimators=shape.estimators, notes=shape.notes, tables=tables)
 
 
-def _corrected(shape: Scorer, survey: Sites, seed: int) -> Scorer:
+def _relevance(records: Sites) -> Array:
+    """For each predictor, about 1: more where the records keep to a part of its range."""
+    relevance = np.ones(records.X.shape[1])
+    if numeric := records.numeric:
+        ranks = pd.DataFrame(records.X[:, numeric]).rank(pct=True).to_numpy()
+        own = ranks[records.y]
+        gaps = np.hypot(own.mean(axis=0) - ranks.mean(axis=0), own.std(axis=0) - ranks.std(axis=0))
+        gaps += _LEAST_RELEVANCE
+        relevance[numeric] = gaps / np.sqrt(np.mean(gaps**2))
+    return relevance
+
+
+def _corrected(shape: Scorer, relevance: Array, survey: Sites, seed: int) -> Scorer:
     """Of the predictors alone. It appends the guides: numbers that presence should rise with."""
     log_odds = chain(shape, _log_odds(score_rows(shape, survey.X).max()))
     guides = {"records' log odds": score_rows(log_odds, survey.X)[:, 0]}
@@ -91,10 +107,11 @@ def _corrected(shape: Scorer, survey: Sites, seed: int) -> Scorer:
         guides["log effort"] = np.log(survey.effort / np.median(survey.effort))
         front.append(constants(np.zeros(1)))
     values = np.column_stack(list(guides.values()))
-    forest = Algorithm(RandomForest(n_trees=200, min_leaf=3))
+    forest = Algorithm(ExtraTrees(n_trees=200))
     guided = with_columns(survey, list(guides), values).assign(effort=1)
     with one_blas_thread:
-        members = _process(survey, values), forest._train(guided, Options(), seed).scorer
+        process = _process(survey, values, relevance)
+        members = process, forest._train(guided, Options(), seed).scorer
     share = _FOREST_SHARE * survey.rarer_count / (survey.rarer_count + _FOREST_SITES)
     return chain(*front, Combine(members, np.array([1 - share, share])))
 
@@ -106,9 +123,11 @@ def _log_odds(highest: float) -> Scorer:
     return Curves.of([Curve.through(0, expit(knots), knots)], "sum")
 
 
-def _process(survey: Sites, guides: Array) -> Scorer:
+def _process(survey: Sites, guides: Array, relevance: Array) -> Scorer:
     """A Gaussian process of the predictors, about a trend in them and in the guides after them."""
-    points, spread, _ = spread_out(survey)
+    points, spread, predictor = spread_out(survey)
+    points = points * relevance[predictor]
+    spread = chain(spread, Affine(np.diag(relevance[predictor]), np.zeros(len(predictor))))
     n_guides = guides.shape[1]
     n_predictors = survey.X.shape[1]
     centre = guides.mean(axis=0)
