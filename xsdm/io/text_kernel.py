@@ -124,7 +124,7 @@ def _choose_kept(text: Array, starts: Array, repeats: Array, codes: Array, kept:
 @kernel
 def _copy_kept(text: Array, starts: Array, kept: Array, offsets: Array, data: Array) -> None:
     """Lay the kept cells end to end, column after column, as Arrow holds text."""
-    entry = size = offsets[0] = 0
+    entry = size = offsets[0] = np.intp(0)
     for column in range(len(kept)):
         for cell in kept[column, 1 : kept[column, 0] + 1]:
             start = np.intp(starts[cell])

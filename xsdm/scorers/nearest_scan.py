@@ -84,7 +84,7 @@ def _to_steps(tile: Array, cell: int, coarse: Coarse, words: Array, margins: Arr
 
 
 @inline
-def _scan_points(words: Array, coarse: Coarse, sums: Array) -> int:
+def _scan_points(words: Array, coarse: Coarse, sums: Array) -> np.intp:
     """Half of each point's distance, give or take what all share. Returns the least."""
     axes = len(coarse.low)
     least = splat(np.uint16(_WORST), CELLS)
@@ -99,8 +99,8 @@ def _scan_points(words: Array, coarse: Coarse, sums: Array) -> int:
 
 
 @inline
-def _list_candidates(sums: Array, limit: int, out: Array) -> int:
-    count = 0
+def _list_candidates(sums: Array, limit: int, out: Array) -> np.intp:
+    count = np.intp(0)
     for first in range(0, len(sums), _POINTS):
         are_far = np.uint64(to_bits(load(sums, first, CELLS) > limit))
         are_far |= np.uint64(to_bits(load(sums, first + CELLS, CELLS) > limit)) << np.uint64(CELLS)
