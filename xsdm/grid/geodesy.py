@@ -14,6 +14,7 @@ _FLATTENING = _ELLIPSOID.f
 _ECCENTRICITY_SQUARED = _FLATTENING * (2 - _FLATTENING)
 MEAN_RADIUS_KM = 6371.0088
 _LATTICE = 256
+_MOST_NUDGE = 0.125
 _WIDTH, _HEIGHT, _AREA = range(3)
 
 
@@ -84,6 +85,13 @@ def _nodes(axis: Axis) -> Array:
     return np.linspace(0, axis.size - 1, min(axis.size, _LATTICE))
 
 
+def _nudge(grid: Grid) -> float:
+    """The part of a cell over which its scale is measured: a km at most, as the Earth is curved."""
+    middle = np.full(2, (grid.y.size - 1) / 2), (grid.x.size - 1) / 2 + np.array([0, _MOST_NUDGE])
+    km = np.linalg.norm(np.diff(positions(grid, *middle), axis=0))
+    return float(_MOST_NUDGE / km) if km > 1 else _MOST_NUDGE
+
+
 @lru_cache(maxsize=8)
 def _measures(grid: Grid) -> Array:
     """Width, height and area of a projected grid's cells, on a lattice that spans it."""
@@ -91,7 +99,7 @@ def _measures(grid: Grid) -> Array:
 
     rows = _nodes(grid.y)[:, None]
     columns = _nodes(grid.x)
-    nudge = 0.125  # Of a cell.
+    nudge = _nudge(grid)
     across = positions(grid, rows, columns + nudge) - positions(grid, rows, columns - nudge)
     down = positions(grid, rows + nudge, columns) - positions(grid, rows - nudge, columns)
     across /= 2 * nudge
