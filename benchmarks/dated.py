@@ -80,6 +80,8 @@ def speeds(stores, count, where):
     for chunks, path in stores.items():
         cube = xr.open_zarr(path, consolidated=False)
         table, _ = dated_records(cube, count)
+        with_sel(cube, table[:100])  # So that no worker is timed while it imports.
+        cube.sdm.sample(table[:100])
         theirs, expected = timed(lambda: with_sel(cube, table))
         for opener, env in ("open_predictors", xsdm.open_predictors(path)), ("open_zarr", cube):
             ours, found = timed(lambda: env.sdm.sample(table))
@@ -88,9 +90,11 @@ def speeds(stores, count, where):
             yield row | {"xsdm, s": ours, "`sel`, s": theirs, "Times faster": theirs / ours}
 
 
-def on_threads_and_cluster(stores, count):
+def on_threads_and_cluster(settings, stores, count):
     with cores(2):
         yield from speeds(stores, count, "2 threads")
+        if settings.quick:
+            return
         local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         with Client(n_workers=2, threads_per_worker=1, **local):
             # The layout with fewer chunks only: on the other, the peer takes minutes.
@@ -150,6 +154,6 @@ def run(settings):
         write_cube(stores[chunks], days, chunks)
     short = settings.scratch / "short.zarr"
     write_cube(short, settings.size(365, 90), (10, 60, 60))
-    yield "Sampling", on_threads_and_cluster(stores, count)
+    yield "Sampling", on_threads_and_cluster(settings, stores, count)
     yield "Chunks read, and memory", reads([*stores.items(), ((10, 60, 60), short)], count)
     yield "A species that follows a moving band of temperature", moving_band(settings)

@@ -21,6 +21,7 @@ from xsdm.grid.blockwise import map_blocks
 from xsdm.grid.geodesy import chord, outline, positions, size_range
 from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Block, Stack
+from xsdm.io.zones import ZoneSource
 from xsdm.project.area import Threshold, binary, class_areas
 
 CHANGE_CLASSES = ("unsuitable", "loss", "stable", "gain", "unknown")
@@ -50,6 +51,61 @@ class RangeChange:
         that is empty.
         """
         return change_table(class_areas(self.map, CHANGE_EDGES))
+
+    def zonal(self, zones: ZoneSource, *, by: Hashable) -> pd.DataFrame:
+        """Measure the change within each zone, such as a reserve or a country.
+
+        Parameters
+        ----------
+        zones, by
+            Polygons, and the column that names them, as for ``DataArray.sdm.zonal``.
+
+        Returns
+        -------
+        DataFrame
+            The columns of ``areas``, with a row per zone and scenario.
+        """
+        from xsdm.project.change_summaries import change_by_zone
+
+        return change_by_zone(self.map, zones, by)
+
+    def protected(self, reserves: ZoneSource) -> pd.DataFrame:
+        """Find the share of the range that lies in reserves, now and in each scenario.
+
+        Parameters
+        ----------
+        reserves
+            Polygons in any CRS, or a file of them. Where they overlap, the ground counts once.
+
+        Returns
+        -------
+        DataFrame
+            A row per scenario: the km² of the ``current`` range, of ``current_protected``, and
+            that as ``current_percent``; the same three for ``future``; and ``unknown_protected``,
+            today's protected habitat where the future has no value.
+        """
+        from xsdm.project.change_summaries import protected_change
+
+        return protected_change(self.map, reserves)
+
+    def agreement(self, dims: Iterable[Hashable] | None = None) -> xr.Dataset:
+        """Map how far the scenarios agree on each kind of change.
+
+        Parameters
+        ----------
+        dims
+            The dimensions to compare along; by default all but ``species``, ``time`` and
+            ``period``.
+
+        Returns
+        -------
+        Dataset
+            The share of the scenarios, from 0 to 1, with ``loss``, ``stable`` and ``gain`` in each
+            cell, and that in which it is ``unknown``. Lazy if the map is.
+        """
+        from xsdm.project.change_summaries import scenario_agreement
+
+        return scenario_agreement(self.map, dims)
 
 
 def change_table(sums: xr.DataArray) -> pd.DataFrame:
