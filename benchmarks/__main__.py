@@ -23,6 +23,9 @@ SUITES = (
     "surveys",
     "folds",
     "counts",
+    "dated",
+    "focal",
+    "explanations",
 )
 ROOT = Path(__file__).parents[1]
 

@@ -29,4 +29,6 @@ from .project.novelty import novelty as novelty
 from .project.predict import predict as predict
 from .project.predict import richness as richness
 from .project.predict import uncertainty as uncertainty
+from .project.zonal import protected as protected
+from .project.zonal import zonal as zonal
 from .report.maps import plot_map as plot_map

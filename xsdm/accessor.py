@@ -98,5 +98,7 @@ class DataArrayAccessor(_Accessor):
     area = _Forward(lambda: _calls.area)
     binary = _Forward(lambda: _calls.binary)
     centre = _Forward(lambda: _calls.centre)
+    zonal = _Forward(lambda: _calls.zonal)
+    protected = _Forward(lambda: _calls.protected)
     variance_shares = _Forward(lambda: _calls.variance_shares)
     plot = _Forward(lambda: _calls.plot_map)
