@@ -41,7 +41,7 @@ def _refits(text: str) -> int:
     return int(text)
 
 
-def _rule(text: str) -> str | float:
+def _word_or_number(text: str) -> str | float:
     try:
         return float(text)
     except ValueError:
@@ -164,9 +164,29 @@ def _add_model(parser: ArgumentParser) -> None:
         choices=("blocks", "knndm", "time", "forward", "space-time"),
         help="of the cross-validation (default: blocks)",
     )
-    add("--threshold", type=_rule, metavar="RULE", help="max_tss (default), p10, ..., or a number")
+    add(
+        "--threshold",
+        type=_word_or_number,
+        metavar="RULE",
+        help="max_tss (default), p10, ..., or a number",
+    )
     add("--pca", **_ON, help="learn from principal components")
     add("--seed", type=int, help="for all that is random (default: 0)")
+
+
+def _add_results(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("results").add_argument
+    add("--out", type=Path, required=True, metavar="DIR", help="the results' folder")
+    add("--zones", metavar="FILE", help="polygons, such as reserves, to measure habitat in")
+    add("--zones-by", metavar="COLUMN", help="the column that names each zone")
+    add(
+        "--dispersal",
+        type=_word_or_number,
+        metavar="KM",
+        help="how far the species can move: unlimited (default), none, or a distance",
+    )
+    add("--borders", metavar="FILE", help="lines or polygons to draw on the maps")
+    add("--hide-records", dest="records", **_OFF, help="keep the sites off maps and tables")
 
 
 def make_parser() -> ArgumentParser:
@@ -189,7 +209,7 @@ def make_parser() -> ArgumentParser:
     _add_rasters(run, for_fitting=True)
     _add_records(run)
     _add_model(run)
-    run.add_argument("--out", type=Path, required=True, metavar="DIR", help="the results' folder")
+    _add_results(run)
 
     predict = commands.add_parser("predict", help="map a saved model on other rasters")
     add = predict.add_argument
