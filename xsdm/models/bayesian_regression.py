@@ -69,5 +69,5 @@ def _interactions(Z: Array, survey: Survey, chances: Array) -> Array:
         for residual, curvature in zip(residuals, curvatures, strict=True)
     )
     information = (squares.T * curvatures.sum(axis=0)) @ squares + len(chances)
-    by_chance = chdtri(len(chances), 1 / statistic.size)  # One pair, at most, passes in error.
+    by_chance = chdtri(len(chances), 1 / information.size)  # Few passes are in error.
     return np.asarray((statistic - by_chance).clip(0) / information * (1 - np.eye(Z.shape[1])))

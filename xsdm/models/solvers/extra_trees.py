@@ -54,7 +54,8 @@ def grow_grove(growth: Growth, samples: Array, rng: np.random.Generator) -> Grov
     room = 2 * max(size // growth.min_leaf, 1)
     grove = Grove(
         np.empty(n_trees, np.intp),
-        *np.empty((2, n_trees * room), np.int32),
+        np.empty(n_trees * room, np.int32),
+        np.empty(n_trees * room, np.int32),
         np.empty((n_trees * room, growth.responses.shape[1]), np.float32),
     )
     nodes = _Nodes(*np.empty((5, room), np.intp))
