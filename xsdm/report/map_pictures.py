@@ -88,7 +88,7 @@ class MapPictures:
                 layer = layer.assign_attrs(
                     flag_values=[0, 1], flag_meanings="outside_the_range occupied"
                 )
-            what = "Habitat" if model.place is None else "The occupied range:"
+            what = "Habitat" if model.place is None else "The occupied range,"
             caption = f"{what} with a {quantity(model)} of {model.threshold:.2g} or more."
             found.append(self._draw(layer, caption, self._overlay(self._view, hatched=True)))
         return found

@@ -31,6 +31,7 @@ from xsdm.report.style import GREY, panels, styled, with_unit
 from xsdm.report.thumbnails import thumbnail
 
 MOST_PANELS = 36
+_LEGEND_INCHES = 1.2  # More than a colour bar takes.
 _HATCH = "////"
 _HATCH_LINES = "#222222"
 _HATCH_VEIL = (1, 1, 1, 0.3)  # So that the lines show on dark cells.
@@ -150,7 +151,7 @@ def draw_map(
     colouring = colouring_of(cells, classes) | dict(imshow or {})
     if {"vmin", "vmax"} & set(colouring):
         del colouring["norm"]
-    axes = [ax] if ax is not None else _map_panels(grid, shape, figure)
+    axes = [ax] if ax is not None else _map_panels(grid, shape, figure, bool(classes))
     keys: dict[str, Artist] = {}
     for panel, at, positions in zip(axes, np.ndindex(*shape), shown.each(extra), strict=True):
         image = _draw_cells(panel, cells[at], colouring)
@@ -167,7 +168,7 @@ def draw_map(
 def _tidy(axes: list[Axes], heading: str) -> None:
     """Name the axes once, along the outer edges."""
     for ax in axes:
-        ax.locator_params(nbins=4)
+        ax.locator_params(nbins=4, steps=[1, 2, 5, 10])
         if not ax.xaxis.get_tick_params().get("labelbottom", True):
             ax.set_xlabel("")
         if not ax.yaxis.get_tick_params().get("labelleft", True):
@@ -180,7 +181,9 @@ def _tidy(axes: list[Axes], heading: str) -> None:
             whole.set_figheight(whole.get_figheight() + 0.6)
 
 
-def _map_panels(grid: Grid, shape: list[int], figure: Figure | None) -> list[Axes]:
+def _map_panels(
+    grid: Grid, shape: list[int], figure: Figure | None, has_classes: bool
+) -> list[Axes]:
     count = math.prod(shape)
     if len(shape) > 1 and 1 < shape[-1] <= 6:
         columns = shape[-1]
@@ -189,7 +192,7 @@ def _map_panels(grid: Grid, shape: list[int], figure: Figure | None) -> list[Axe
     stretch = _stretch(grid.crs, grid.y.low + grid.y.span / 2)
     tallness = np.clip(stretch * grid.y.span / grid.x.span, 0.4, 1.25)
     width = 6.4 if count == 1 else 3.2
-    size = (width, 0.82 * width * tallness + 0.5)
+    size = (width + has_classes * _LEGEND_INCHES / columns, 0.82 * width * tallness + 0.5)
     axes = list(panels(count, figure, columns=columns, size=size, sharex=True, sharey=True))
     for ax in axes[max(count - columns, 0) :]:  # The last row may be short.
         ax.xaxis.set_tick_params(labelbottom=True)

@@ -29,7 +29,8 @@ def sample_text(model: Model) -> str:
     sites = model.training
     y = sites.y
     if sites.family.is_count:
-        return f"counts at {len(sites):,} sites: {sites.response.sum():,.0f} in all, at {y.sum():,} of them"
+        total = sites.response.sum()
+        return f"counts at {len(sites):,} sites: {total:,.0f} in all, at {y.sum():,} of them"
     if sites.is_integrated:
         survey = sites.is_tested
         return (

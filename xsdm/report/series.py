@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import Formatter, FuncFormatter
 
 from xsdm.arrays import Array
 from xsdm.fitting.model import Model
@@ -62,6 +62,8 @@ def draw_series(
         ax.set_ylabel(text)
     axes[0].set_ylim(0, 1.08 * float(amount.max()) or 1)
     axes[0].yaxis.set_major_formatter(FuncFormatter(lambda value, _: rounded(value)))
+    if centre is not None:
+        axes[-1].yaxis.set_major_formatter(FuncFormatter(_longitude_text))
     axes[-1].set_xlabel(name)
     if x.dtype.kind == "M":
         axes[-1].xaxis.set_major_locator(locator := AutoDateLocator())
@@ -96,6 +98,10 @@ def _positions(axis: Steps, unit: str | None) -> tuple[Array, Hashable]:
     if axis.kind == "numbers":
         return axis.labels, with_unit(axis.dim, unit)
     return axis.low, axis.kind.replace("dayofyear", "day of the year").capitalize()
+
+
+def _longitude_text(degrees: float, _: object) -> str:
+    return Formatter.fix_minus(f"{180 - (180 - degrees) % 360:.6g}")
 
 
 def _without_seam(longitude: xr.DataArray) -> xr.DataArray:

@@ -133,14 +133,17 @@ def _panel_counts(sizes: Mapping[Hashable, int], ordered: list[Hashable]) -> dic
 
 
 def _spread_over(axis: Steps, count: int, recorded: Array) -> Array:
-    """From each of so many stretches, the step with most records; without any, even steps."""
+    """Even steps, each moved to the nearest in its stretch that has records.
+
+    Those with most records would all be of the best season.
+    """
     order = np.argsort(axis.low)
     even = np.linspace(0, len(axis) - 1, count).round().astype(int)
-    records = np.bincount(recorded[recorded >= 0], minlength=len(axis))[order]
+    is_empty = ~np.isin(order, recorded)
     ranks = np.arange(len(axis))
     distances = np.abs(ranks[:, None] - even)
     stretches = [ranks[distances.argmin(axis=1) == k] for k in range(count)]
     best = [
-        own[np.lexsort((distances[own, k], -records[own]))[0]] for k, own in enumerate(stretches)
+        own[np.lexsort((distances[own, k], is_empty[own]))[0]] for k, own in enumerate(stretches)
     ]
     return np.sort(order[best])
