@@ -15,7 +15,6 @@ from xsdm.project.predict import predict
 from xsdm.report.amounts import lazy_totals, percent
 from xsdm.report.atlas import on_grid_of
 from xsdm.report.map_facts import MapFacts, Sample
-from xsdm.report.maps import extra_dims
 from xsdm.scorers.base import Scorer
 
 LEVEL = 0.9
@@ -76,7 +75,7 @@ class Intervals:
 
     maps: dict[str, xr.DataArray]
     amount: tuple[float, float] | None
-    """Of the habitat or the total, unless that is a series."""
+    """Of the habitat or the total, unless that is a series or in cells."""
     change_percent: pd.DataFrame | None
     """``lower`` and ``upper``, for the scenarios that are shown."""
 
@@ -89,7 +88,7 @@ class Intervals:
         model = facts.atlas.model
         sample = facts.samples[facts.view]
         maps = interval_maps(model, sample.present, LEVEL, check_units=False)
-        if extra_dims(maps["width"]):
+        if facts.atlas.shown.count > 1 or facts.grid.crs is None:
             return cls(maps, None, None)
         table = _measured(model.potential, sample) if table is None else table
         amount = None

@@ -22,7 +22,7 @@ def response_text(model: Model) -> str:
         return f"Counts{effort}"
     if sites.is_integrated:
         return f"Presence records and background; and a survey's presences and absences{effort}"
-    return f"Presences and {sites.family.zeros}"
+    return f"Presences and {sites.family.zeros}" if sites.has_contrast else "Presences alone"
 
 
 def sample_text(model: Model) -> str:
@@ -37,6 +37,8 @@ def sample_text(model: Model) -> str:
             f"{(y & ~survey).sum():,} records and {(~y & ~survey).sum():,} background sites; "
             f"{(y & survey).sum():,} presences and {(~y & survey).sum():,} absences in the survey"
         )
+    if y.all():
+        return f"{len(y):,} presences alone"
     zeros = "absences" if sites.family.is_calibrated else "background sites"
     return f"{y.sum():,} presences and {(~y).sum():,} {zeros}"
 

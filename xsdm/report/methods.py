@@ -103,7 +103,7 @@ def _model(model: Model) -> Section:
     algorithm = about["model"]
     if (members := _table(model, "members")) is not None:
         shares = zip(members["settings"], members["weight"], strict=True)
-        algorithm += ": " + "; ".join(f"{text} with weight {share:.2f}" for text, share in shares)
+        algorithm += ": " + "; ".join(f"{text} (weight {share:.2f})" for text, share in shares)
     if (tuning := _table(model, "tuning")) is not None:
         algorithm += f". Chosen: {tuning.iloc[0, :-1].to_dict()}"
     axes = model.tables.get("loadings")

@@ -90,6 +90,7 @@ def render(
         "sites": tables.sites(model, reasons),
         "is_home": facts is None or facts.atlas.is_home,
         "pictures": pictures,
+        "has_exact_intervals": area_intervals is not None,
     }
     mapped = scenarios = None
     if facts is not None:
@@ -98,7 +99,7 @@ def render(
         page |= _of_maps(MapPictures(facts, applicability, intervals, records), title)
         page["cautions"] += map_cautions(facts, applicability)
         mapped = str(facts.grid)
-        scenarios = "; ".join(tables.scenario_names(facts))
+        scenarios = tables.scenarios_text(facts)
     page["odmap"] = odmap(model, title, reasons, mapped, scenarios)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("xsdm.report", "."), autoescape=True)
     templates.filters |= {"rounded": rounded, "share": share}

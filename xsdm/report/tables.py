@@ -142,7 +142,13 @@ def changes(facts: MapFacts, limits: pd.DataFrame | None) -> list[Table]:
     ]
 
 
-def scenario_names(facts: MapFacts) -> pd.Series:
+def scenarios_text(facts: MapFacts) -> str:
+    names = _scenario_names(facts)
+    count = 0 if facts.whole.change is None else len(facts.whole.change)
+    return "; ".join(names) + (f"; among {count:,} in all" if count > len(names) else "")
+
+
+def _scenario_names(facts: MapFacts) -> pd.Series:
     """Of the rows of the table of change that the page has room for, by their position."""
     change = facts.atlas.change
     if change is None:
@@ -161,7 +167,7 @@ def scenario_names(facts: MapFacts) -> pd.Series:
 
 def _change(facts: MapFacts, areas: Areas, limits: pd.DataFrame | None, title: str) -> Table:
     assert areas.change is not None
-    names = scenario_names(facts)
+    names = _scenario_names(facts)
     change = areas.change.iloc[names.index]
     if facts.atlas.model.training.family.is_count:
         amounts = {"Total now": "current", "Total then": "future", "No future data": "unknown"}
