@@ -34,6 +34,7 @@ nav:
       - Fitting and judging models: models.md
       - Surveys, counts and communities: surveys.md
       - Maps and scenarios: maps.md
+      - Time, depth and surroundings: time.md
       - Why here, and how sure: explain.md
       - The two papers: papers.md
       - Scaling up: scaling.md
@@ -53,6 +54,9 @@ nav:
       - Surveys and communities: benchmarks/surveys.md
       - Counts: benchmarks/counts.md
       - Which folds to trust: benchmarks/folds.md
+      - Dated layers: benchmarks/dated.md
+      - Surroundings: benchmarks/focal.md
+      - Explanations and intervals: benchmarks/explanations.md
       - Maps: benchmarks/maps.md
       - Other shapes of input: benchmarks/shapes.md
       - Fitting: benchmarks/fits.md

@@ -69,7 +69,7 @@ class Case(NamedTuple):
 
     def predicted(self, model):
         # Split 3 lies so far out that it can pass for other units.
-        return model.predict(self.new_X, check_units=False)
+        return model.predict(self.new_X)
 
 
 def scores(case, predicted):

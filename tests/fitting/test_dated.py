@@ -191,3 +191,10 @@ def test_horses_from_their_files_to_five_maps(data):
     sites = model.training[model.training.y]
     ages = horses["time_bp"].to_numpy()[sites.record]
     assert np.abs(maps["time"].values[sites.step] - ages).max() <= 2500
+
+
+def test_the_steps_of_a_sampled_table_are_no_predictors(sea):
+    presences = sea.sdm.sample_background(60, mask=sea["sst"] > 20, random_state=0)
+    background = sea.sdm.sample(sea.sdm.sample_background(200, records=presences, random_state=1))
+    model = xsdm.fit(sea.sdm.sample(presences), "glm", background=background, cv=None)
+    assert model.predictors == ["sst", "floor"]

@@ -7,8 +7,6 @@ import xarray as xr
 
 import xsdm
 from tests.helpers import assert_close, nothing_computed, raster
-from xsdm.grid.geodesy import cell_areas
-from xsdm.grid.grid import Grid
 from xsdm.prepare import focal as module
 from xsdm.prepare.focal import focal
 
@@ -43,7 +41,6 @@ GRIDS = {
     "rotated pole": (ROTATED, (-20, 20), (20, -20), (30, 40), 500),
     "rotated world": (ROTATED, (-177, 177), (87, -87), (30, 60), 1500),
 }
-BENT = "equal-area world", "sinusoidal world", "Mollweide world", "Equal Earth"
 
 
 def noise(crs, x, y, shape):
@@ -77,11 +74,10 @@ def places_and_areas(env):
     return lon, lat, areas
 
 
-def direct(env, values, radius_km, every=1, weights=None):
+def direct(env, values, radius_km, every=1):
     """The means at every so many cells, and whether any cell is too near the rim to tell."""
     lon, lat, areas = (each.ravel() for each in places_and_areas(env))
     valid = np.isfinite(values.ravel() * areas)
-    areas = areas if weights is None else weights.ravel()
     means = np.full(values.size, np.nan)
     is_clear = np.zeros(values.size, bool)
     is_clear[~valid] = True
@@ -106,12 +102,10 @@ def small_tiles(monkeypatch):
 def test_means_equal_those_by_geodesics(grid, request):
     *layout, radius = GRIDS[grid]
     env = noise(*layout)
-    # Huge, bent cells have no one area, so there the test is of which cells are inside.
-    weights = cell_areas(Grid.of(env), slice(None), slice(None)) if grid in BENT else None
-    expected, is_clear = direct(env, env["a"].values, radius, 5, weights)
+    expected, is_clear = direct(env, env["a"].values, radius, 5)
     assert np.isfinite(expected[is_clear]).sum() > 0.08 * expected.size
     whole = focal(env, "a", radius_km=radius)[f"a_{radius}km"].values
-    assert_close(whole[is_clear], expected[is_clear], 1e-9 if grid in BENT else 1e-4)
+    assert_close(whole[is_clear], expected[is_clear], 1e-4)
     request.getfixturevalue("small_tiles")
     assert_close(focal(env, "a", radius_km=radius)[f"a_{radius}km"], whole)
 

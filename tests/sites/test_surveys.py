@@ -264,3 +264,9 @@ def test_the_potential_of_a_spatial_model_is_the_plain_model(env, presences, bac
     np.testing.assert_array_equal(spatial.potential.predict(table), plain.predict(table))
     pd.testing.assert_series_equal(spatial.potential.scores, plain.scores)
     assert not np.allclose(spatial.predict(table), plain.predict(table))
+
+
+def test_a_signed_predictor_beyond_its_range_is_not_taken_for_other_units(wide):
+    model = xsdm.fit(wide.assign(heat=wide["heat"] - 3.2), "glm", response="ash", cv=None)
+    assert model.training.X[:, 0].max() < 0.5
+    assert np.isfinite(model.predict(wide.assign(heat=wide["heat"] * 2 + 5))).all()

@@ -101,6 +101,8 @@ class TrainedLayer:
         for description, (scale, offset) in _CONVERSIONS.items():
             converted = probes * scale + offset
             fits = np.mean(np.abs(converted - middle) < 0.75 * span) > 0.9
+            # Any values shrink to about 0, which may lie just beyond a signed predictor's range.
+            fits &= self.low <= np.median(converted) <= self.high
             # One step may well be a tenth of the others, as a dry day is, but hardly ten times all.
             is_telling = not self.has_steps or scale < 1 or offset != 0
             if (

@@ -185,7 +185,8 @@ def _reach(discs: Discs) -> tuple[int, int]:
             break
     _ends(on_globe)
     starts = np.broadcast_arrays(lon, np.clip(lat, -90, 90), _BEARINGS, 1000 * radius_km)
-    rim_lon, rim_lat, _ = pyproj.Geod(ellps="WGS84").fwd(*starts)
+    start_lon, start_lat, bearings, metres = starts
+    rim_lon, rim_lat, _ = pyproj.Geod(ellps="WGS84").fwd(start_lon, start_lat, bearings, metres)
     down, across = discs._offsets(rows, columns, rim_lon, rim_lat)
     known = np.isfinite(down) & np.isfinite(across)
     down = np.clip(down, -rows, height - 1 - rows)

@@ -18,6 +18,7 @@ from xsdm.grid.steps import Steps
 from xsdm.prepare.matching import Match, Matched, has_columns, match_for, match_steps
 from xsdm.sites.area import StudyArea, unless_spanning
 from xsdm.sites.background import BACKGROUND_SIZE
+from xsdm.sites.given import as_table
 from xsdm.sites.pool import Pool
 from xsdm.sites.table import NONE, Source
 
@@ -49,7 +50,7 @@ class Timeline:
         parts = [first]
         for table in tables[1:]:
             if table is background and stack.extra and not has_columns(stack, table, match):
-                step = _dealt(first, len(table), derive(seed, "steps"))
+                step = _dealt(first, len(as_table(table)), derive(seed, "steps"))
                 parts.append(replace(first, step=step, faults={}))
                 continue
             try:

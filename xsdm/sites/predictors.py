@@ -28,6 +28,7 @@ def shared_columns(
 ) -> list[Hashable]:
     """The predictors where none are named: what all the tables have, but for coordinates."""
     first = tables[0]
+    skipped = {*skipped, *first.attrs.get("step_columns", ())}  # As `sample` leaves them.
     located = (coordinate_columns(first.columns) or ())[:2]
     geometry = getattr(first, "active_geometry_name", None)
     names = [
