@@ -8,6 +8,20 @@ species, and "Mean" is over the regions. A species without a model scores 0.5. E
 **The default ensemble was chosen on these same three regions**, so its lead here is likely to be
 larger than elsewhere. For comparison, Valavi et al. (2022) report mean AUCs for these regions of
 0.736 for Java Maxent and 0.739 for their best ensemble, with 50,000 background points.
+**Published figures use no coordinates**, so the rows with `spatial=True` do not compare with them.
+
+With `survey=`, each species' records and random background are joined by 200 random sites of its
+survey, or half where there are under 400, and the other sites are scored. A species is left out if
+those sites hold fewer than two presences or two absences. "Survey alone" is the default for one
+species' survey. Only the models that see the survey give probabilities, as the log loss shows.
+
+**The settings for `spatial=True` and `survey=` were also chosen on these three regions.** For the
+first, those are how fast the odds fall with the distance to a record, and the size of the target
+group's surface. With random background, choosing that rate on two regions and scoring the third
+cut the mean gain in AUC from 0.009 to 0.007, and in AWT every rate tried lost accuracy. For the
+second, they are the priors of the Gaussian process, and the kind and share of the forest. They were
+chosen on other draws of survey sites than the one below. The same check of the last twelve
+candidates cost under 0.001; another draw moves the mean by about 0.002.
 """
 
 import contextlib
