@@ -42,6 +42,7 @@ import xsdm
 from xsdm.evaluation import auc
 
 SURVEY_SITES = 200
+SCORES = ["auc", "correlation", "log loss", "failed"]
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ def score(root, most, job):
         region = Region.read(root / name, about)
         with dask.config.set(num_workers=1):
             pairs = predictions(region, region.records["spid"].unique()[:most])
-            scores[name] = pd.DataFrame(species_scores(*pair) for pair in pairs)
+            scores[name] = pd.DataFrame([species_scores(*pair) for pair in pairs], columns=SCORES)
     means = pd.DataFrame({name: own.mean() for name, own in scores.items()})
     overall = means.mean(axis=1)
     row = {"Model": label, "Mean AUC": f"{overall['auc']:.4f}"}
