@@ -152,8 +152,8 @@ def domain_places(domain: Domain, seed: int) -> Places:
     if not isinstance(domain, xr.Dataset | xr.DataArray):
         return Places.of(domain)
     stack = Stack.of(domain)
-    is_mask = isinstance(domain, xr.DataArray) and domain.dtype == bool
-    cells = draw_evenly(stack, _DOMAIN_POINTS, seed, domain if is_mask else None)
+    mask = domain if isinstance(domain, xr.DataArray) and domain.dtype == bool else None
+    cells = draw_evenly(stack, _DOMAIN_POINTS, seed, mask)
     grid = stack.grid
     return Places(grid.x.centres(cells.columns), grid.y.centres(cells.rows), grid.crs)
 
@@ -161,17 +161,17 @@ def domain_places(domain: Domain, seed: int) -> Places:
 def _within_hull(places: Places, seed: int) -> Array:
     """Even points between the sites, each a blend of the corners of a triangle of their hull."""
     plane = places.in_plane()
+    space = places.in_space()
     try:
         corners = ConvexHull(plane).vertices
     except QhullError:  # On one line.
         order = np.lexsort(plane.T)
-        return np.linspace(*places.in_space()[order[[0, -1]]], _DOMAIN_POINTS)
+        return np.asarray(np.linspace(space[order[0]], space[order[-1]], _DOMAIN_POINTS))
     rng = np.random.default_rng(seed)
     fan = np.column_stack([np.full(len(corners) - 2, corners[0]), corners[1:-1], corners[2:]])
     areas = np.abs(np.linalg.det(plane[fan[:, 1:]] - plane[fan[:, :1]]))
     triangles = rng.choice(fan, _DOMAIN_POINTS, p=areas / areas.sum())
     shares = rng.dirichlet(np.ones(3), _DOMAIN_POINTS)
-    space = places.in_space()
     points = np.einsum("pc,pcd->pd", shares, space[triangles])
     if places.crs is None:
         return points

@@ -106,4 +106,4 @@ def refit(
 
 
 def _has_enough(sample: Sites, whole: Sites) -> bool:
-    return sample.y.sum() >= 2 and (whole.y.all() or not sample.y.all())
+    return bool(sample.y.sum() >= 2 and (whole.y.all() or not sample.y.all()))

@@ -93,13 +93,11 @@ class Refitter:
             recipe = recipe_file.to_plain(self.recipe)
         except recipe_file.NotPlainError:
             recipe = None
-        name = self.name
-        if isinstance(self.recipe, Algorithm | Ensemble | Tuned):  # What a user passes to fit.
-            name = self.recipe.name
+        given = self.recipe if isinstance(self.recipe, Algorithm | Ensemble | Tuned) else None
         return {
             "recipe": recipe,
             "options": recipe_file.to_plain(self.options),
-            "name": name,
+            "name": self.name if given is None else given.name,
         }
 
     @classmethod
