@@ -198,3 +198,8 @@ def test_the_steps_of_a_sampled_table_are_no_predictors(sea):
     background = sea.sdm.sample(sea.sdm.sample_background(200, records=presences, random_state=1))
     model = xsdm.fit(sea.sdm.sample(presences), "glm", background=background, cv=None)
     assert model.predictors == ["sst", "floor"]
+
+
+def test_a_spatial_model_cannot_carry_one_range_through_time(sea):
+    with pytest.raises(ValueError, match="same at all dates"):
+        sea.sdm.fit(sightings(sea, 50), "glm", spatial=True)

@@ -10,7 +10,7 @@ from xsdm.models.community import CommunityNetwork
 from xsdm.models.extra_trees import ExtraTrees
 from xsdm.models.small_maxents import SmallMaxents
 from xsdm.models.trees import RandomForest
-from xsdm.sites.table import NONE, Sites
+from xsdm.sites.table import Sites
 
 _ENOUGH_TO_BOOST = 150
 """With fewer presences, or absences, boosted trees add more noise than detail."""
@@ -28,9 +28,7 @@ def default_members(sites: Sites) -> dict[Recipe, float]:
         # A small target group shows little of the region; other groups' records fill it in.
         Algorithm(forest, uses_other_groups=True): 2.0,
     }
-    species = sites.species[~sites.y]
-    is_target_group = ((species != NONE) & (species != sites.species[sites.y][:1])).any()
-    if is_target_group:
+    if sites.has_target_group:
         # Domain ignores the background, and so would undo a target group's correction of bias.
         return {**weights, Algorithm(CommunityNetwork()): 2.0}
     if sites.bias.shape[1]:  # Likewise that of the bias layers.

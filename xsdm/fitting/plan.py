@@ -76,6 +76,13 @@ class Plan:
         )
         pool = assemble_tables(request) if env is None else assemble_rasters(env, request)
         pool = with_times(pool, request.points, call.cv, call.match)
+        if call.spatial and any(axis.is_time and len(axis) > 1 for axis in pool.sites.axes):
+            raise refusal(
+                "A spatial model takes the range to be the same at all dates, so it cannot follow "
+                "layers that change with time.",
+                python="Leave out spatial=True, or fit one period's layers and records.",
+                command_line="Leave out --spatial.",
+            )
         recipe._check_family(pool.sites.family)
         about: dict[str, object] = {"versions": _versions(), "balance": bool(call.balance)}
         about |= pool.about

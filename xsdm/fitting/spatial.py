@@ -25,7 +25,7 @@ from xsdm.scorers.links import Link
 from xsdm.scorers.nearest import Nearest
 from xsdm.scorers.place import Place
 from xsdm.scorers.tiles import score_rows
-from xsdm.sites.table import NONE, Sites, Source
+from xsdm.sites.table import Sites, Source
 
 # docs/benchmarks/accuracy.md says what these were chosen on. Lengths are shares of the radius.
 _DECAY = 0.45  # Odds fall with this power of the distance to the nearest record,
@@ -96,7 +96,7 @@ def _nearness(records: Array, radius: float, decay: float = _DECAY) -> Scorer:
 def _records_shift(fitted: Fitted, sites: Sites, positions: Array, seed: int) -> Scorer:
     radius = _radius(positions)
     zeros = np.flatnonzero(~sites.y)
-    if np.isin(sites.species[zeros], [NONE, sites.species[sites.y][0]]).all():
+    if not sites.has_target_group:
         return _nearness(positions[sites.y], radius)
     # A target group shows where people looked, so the species' share of its records means much.
     rng = np.random.default_rng(derive(seed, "place"))

@@ -193,6 +193,12 @@ class Sites:
         return bool((self.source == Source.SURVEY).any() and (self.source == Source.RECORD).any())
 
     @property
+    def has_target_group(self) -> bool:
+        """Whether the zeros are records of other species."""
+        species = self.species[~self.y]
+        return bool(((species != NONE) & (species != self.species[self.y][:1])).any())
+
+    @property
     def has_contrast(self) -> bool:
         """False for presences alone, which nothing can score."""
         return self.family.is_count or not self.y.all()
