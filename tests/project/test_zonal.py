@@ -12,8 +12,6 @@ from shapely import Polygon, box
 
 import xsdm
 from tests.helpers import assert_close, nothing_computed, peak_bytes, raster, reference
-from xsdm.project.change_summaries import change_by_zone, protected_change, scenario_agreement
-from xsdm.project.zonal import protected, zonal
 
 EARTH_KM2 = 510_065_621.724
 PACIFIC = "+proj=laea +lon_0=180 +lat_0=-17 +datum=WGS84"
@@ -38,7 +36,7 @@ def square(crs, half=3e6, x=0, y=0):
 
 
 def km2(layer, table):
-    return zonal(layer, table, by="name")["area_km2"].values
+    return layer.sdm.zonal(table, by="name")["area_km2"].values
 
 
 def true_km2(table):
@@ -80,7 +78,7 @@ def test_figures_equal_terras(kind, tolerance):
     layer = xr.DataArray(values, coords, ("y", "x")).rio.write_crs(case["crs"])
     expected = pd.DataFrame(case["zones"]).T
     table = zones(*shapely.from_wkt(expected["wkt"]), crs=case["crs"], names=expected.index)
-    found = zonal(layer, table, by="name", threshold=0.5)
+    found = layer.sdm.zonal(table, by="name", threshold=0.5)
     assert list(found["zone"].values) == list(expected.index)
     assert_close(found["area_km2"] * 1e6, expected["area_m2"], tolerance)
     assert_close(found["habitat_km2"] * 1e6, expected["area_above_half_m2"], tolerance)
@@ -104,7 +102,7 @@ def test_zones_on_the_rim_of_a_world_projection():
 
 @pytest.mark.parametrize("crs", [4326, 3035])
 def test_zones_that_tile_a_map_sum_to_its_area(maps, tiles, crs):
-    found = zonal(maps, tiles.to_crs(crs), by="name", threshold=0.7).sum("zone")
+    found = maps.sdm.zonal(tiles.to_crs(crs), by="name", threshold=0.7).sum("zone")
     assert_close(found["habitat_km2"], maps.sdm.area(threshold=0.7), 1e-11)
     assert_close(found["area_km2"], maps.sdm.area(threshold=0), 1e-11)
 
@@ -120,28 +118,30 @@ def test_zones_that_tile_a_map_sum_to_its_area(maps, tiles, crs):
     ],
 )
 def test_the_layout_changes_nothing(maps, tiles, change):
-    found, expected = (zonal(m, tiles[:5], by="name", threshold=0.5) for m in (change(maps), maps))
+    found, expected = (
+        m.sdm.zonal(tiles[:5], by="name", threshold=0.5) for m in (change(maps), maps)
+    )
     assert found["mean"].dims == ("zone", "species", "scenario")
     xr.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 def test_each_species_has_its_threshold(maps, tiles):
     thresholds = xr.DataArray([0.8, 0.3], {"species": ["b", "a"]})
-    found = zonal(maps.chunk(x=30), tiles, by="name", threshold=thresholds)
+    found = maps.chunk(x=30).sdm.zonal(tiles, by="name", threshold=thresholds)
     for name, threshold in ("a", 0.3), ("b", 0.8):
-        own = zonal(maps.sel(species=name), tiles, by="name", threshold=threshold)
+        own = maps.sel(species=name).sdm.zonal(tiles, by="name", threshold=threshold)
         xr.testing.assert_allclose(found.sel(species=name, drop=True), own)
 
 
 def test_a_boolean_map_needs_no_threshold(maps, tiles):
-    found = zonal(maps >= 0.5, tiles, by="name")["habitat_km2"]
-    assert_close(found, zonal(maps, tiles, by="name", threshold=0.5)["habitat_km2"])
+    found = (maps >= 0.5).sdm.zonal(tiles, by="name")["habitat_km2"]
+    assert_close(found, maps.sdm.zonal(tiles, by="name", threshold=0.5)["habitat_km2"])
 
 
 def test_rows_of_one_name_count_once_and_other_zones_may_overlap():
     first, second, apart = box(11, 47, 12, 48), box(11.5, 47, 13, 48), box(14, 47, 14.5, 48)
     table = zones(first, first, second, apart, names=[7, 3, 7, 7])
-    found = zonal(ones((40, 50)), table, by="name")
+    found = ones((40, 50)).sdm.zonal(table, by="name")
     assert found["zone"].values.tolist() == [7, 3]
     assert_close(found["area_km2"], true_km2(zones(first)) * [2.5, 1], 1e-7)
 
@@ -149,7 +149,7 @@ def test_rows_of_one_name_count_once_and_other_zones_may_overlap():
 def test_a_zone_on_cell_edges_takes_nothing_from_its_neighbours():
     layer = ones((40, 50)).copy()
     layer[3:7, 3:7] = np.nan
-    found = zonal(layer, zones(box(10.3, 49.3, 10.7, 49.7)), by="name")
+    found = layer.sdm.zonal(zones(box(10.3, 49.3, 10.7, 49.7)), by="name")
     assert found["area_km2"].item() == 0
     assert np.isnan(found["mean"].item())
 
@@ -187,7 +187,7 @@ def test_a_zone_across_the_antimeridian_takes_the_cells_on_both_sides():
     table = zones(box(178, 0, 183, 1))
     for layer in world(), world(0), ones((20, 20), west=170, north=10, step=1):
         east = layer * (layer["x"] % 360)
-        assert_close(zonal(east, table, by="name")["mean"], [180.5])
+        assert_close(east.sdm.zonal(table, by="name")["mean"], [180.5])
 
 
 @pytest.mark.parametrize("crs", [3413, 3031])
@@ -230,7 +230,18 @@ def test_the_whole_world_holds_any_map(layer):
     assert_close(km2(layer, zones(box(-180, -90, 180, 90))), layer.sdm.area(threshold=0), 1e-7)
 
 
+@pytest.mark.parametrize("crs", ["EPSG:32633", "EPSG:3035"])
+def test_a_zone_lands_in_its_place_on_a_projected_map(crs):
+    table = zones(Polygon([(14, 45), (16, 45.2), (15.5, 46)]))
+    centre = table.segmentize(0.001).to_crs(crs).centroid.item()
+    layer = square(crs, 2e5, centre.x + 3e4, centre.y - 5e4)
+    for axis, expected in ("x", centre.x), ("y", centre.y):
+        found = (layer * layer[axis]).sdm.zonal(table, by="name")["mean"].item()
+        assert abs(found - expected) < 20  # Metres, in cells of 2 km.
+
+
 def test_a_wide_box_is_taken_as_drawn():
+    assert_close(km2(world(), zones(box(-179.9999, -90, 179.9999, 0))), EARTH_KM2 / 2, 1e-6)
     assert_close(km2(world(), zones(box(-100, -90, 100, 90))), EARTH_KM2 * 200 / 360)
 
 
@@ -247,8 +258,8 @@ def test_chunks_without_a_zone_are_not_read_and_memory_is_flat():
 
 
 def test_on_a_cluster(client, maps, tiles):
-    found = zonal(maps.chunk(x=30), tiles, by="name")
-    xr.testing.assert_allclose(found, zonal(maps, tiles, by="name"))
+    found = maps.chunk(x=30).sdm.zonal(tiles, by="name")
+    xr.testing.assert_allclose(found, maps.sdm.zonal(tiles, by="name"))
 
 
 @pytest.mark.parametrize("suffix", [".gpkg", ".shp", ".geojson", ".shp.zip", ".parquet"])
@@ -297,9 +308,11 @@ def test_other_bad_arguments(maps):
     with pytest.raises(ValueError, match="raster has no CRS"):
         km2(ones((4, 4), west=5e5, crs=None), zones(UNIT))
     with pytest.raises(ValueError, match="from 0 to 1"):
-        zonal(maps, zones(UNIT), by="name", threshold=50)
+        maps.sdm.zonal(zones(UNIT), by="name", threshold=50)
+    with pytest.raises(ValueError, match="on a different grid"):
+        maps.sdm.zonal(zones(UNIT), by="name", threshold=ones((4, 5)))
     with pytest.raises(ValueError, match="what counts as habitat"):
-        protected(maps, zones(UNIT))
+        maps.sdm.protected(zones(UNIT))
 
 
 def test_repairs_are_counted():
@@ -325,7 +338,7 @@ RESERVED = {"x": slice(11, 14), "y": slice(49, 47)}
 
 
 def test_overlapping_reserves_protect_a_cell_once(maps):
-    found = protected(maps, RESERVES.geometry, threshold=0.6)
+    found = maps.sdm.protected(RESERVES.geometry, threshold=0.6)
     inside, whole = (each.sdm.area(threshold=0.6) for each in (maps.sel(RESERVED), maps))
     assert_close(found["protected_km2"], inside)
     assert_close(found["habitat_km2"], whole)
@@ -338,13 +351,13 @@ def change_of(maps):
 
 def test_range_change_by_zone(maps):
     table = zones(box(11, 47, 14, 49), box(60, 0, 61, 1))
-    found = change_by_zone(change_of(maps.chunk(x=30)).map, table, "name")
+    found = change_of(maps.chunk(x=30)).zonal(table, by="name")
     pd.testing.assert_frame_equal(found.loc["z0"], change_of(maps.sel(RESERVED)).areas)
     assert (found.loc["z1"].drop(columns="change_percent") == 0).all(axis=None)
 
 
 def test_the_protected_share_now_and_in_each_scenario(maps):
-    found = protected_change(change_of(maps).map, RESERVES)
+    found = change_of(maps).protected(RESERVES)
     inside = change_of(maps.sel(RESERVED)).areas
     whole = change_of(maps).areas
     assert found.index.equals(whole.index)
@@ -355,11 +368,11 @@ def test_the_protected_share_now_and_in_each_scenario(maps):
 
 
 def test_a_single_future(maps):
-    change = xsdm.range_change(maps[0, 0], maps[0, 1], threshold=0.5).map
-    assert change_by_zone(change, RESERVES, "name").index.tolist() == ["z0", "z1", "z2"]
-    assert len(protected_change(change, RESERVES)) == 1
+    change = xsdm.range_change(maps[0, 0], maps[0, 1], threshold=0.5)
+    assert change.zonal(RESERVES, by="name").index.tolist() == ["z0", "z1", "z2"]
+    assert len(change.protected(RESERVES)) == 1
     with pytest.raises(ValueError, match="no dimension of scenarios"):
-        scenario_agreement(change, None)
+        change.agreement()
 
 
 def test_agreement_among_scenarios():
@@ -368,7 +381,7 @@ def test_agreement_among_scenarios():
     future = xr.concat([now.copy(data=[row] * 2) for row in rows], "scenario")
     future = future.expand_dims(species=["a", "b"]).chunk()
     with nothing_computed():
-        found = scenario_agreement(xsdm.range_change(now, future, threshold=0.5).map, None)
+        found = xsdm.range_change(now, future, threshold=0.5).agreement()
     assert found["loss"].dims == ("species", "y", "x")
     assert found["loss"].rio.crs == now.rio.crs
     expected = {"loss": [4, 1, 0, 0], "stable": [0, 2, 0, 0], "gain": [0, 0, 2, 0]}

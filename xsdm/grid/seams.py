@@ -12,6 +12,7 @@ _POLYGON = shapely.GeometryType.POLYGON
 _LONG_EDGE = 270  # Degrees. A shorter edge is taken as drawn.
 _TALL_BOX = 30
 _BOX_POINTS = 5
+_NEAR = 1e-3  # Degrees. Many files end the world at 179.9999.
 
 
 def single_parts(shapes: Array) -> tuple[Array, Array]:
@@ -67,9 +68,9 @@ def _short_jumps(ring: Array) -> Array:
 def _drawn_jumps(ring: Array) -> Array:
     """The edges that cross the seam, in a ring as someone drew it."""
     east, north = np.abs(np.diff(ring, axis=0)).T
-    is_full_turn = np.isclose(east, 360, rtol=0, atol=1e-6)
+    is_full_turn = np.isclose(east, 360, rtol=0, atol=_NEAR)
     # A side of the world's box is a full turn too, but it meets an edge along the seam.
-    is_meridian = (east < 1e-6) & (north > 0)
+    is_meridian = (east < _NEAR) & (north > 0)
     is_side = np.roll(is_meridian, 1) | np.roll(is_meridian, -1) | (np.abs(ring[1:, 1]) >= 90)
     is_detailed = (east[east <= _LONG_EDGE] <= 360 - _LONG_EDGE).all()
     is_same_point = is_full_turn & ~is_side & is_detailed

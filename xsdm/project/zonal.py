@@ -56,7 +56,7 @@ def zonal(
     >>> shapes = [shapely.box(0, 0, 0.5, 1), shapely.box(0.7, 0.7, 0.71, 0.71)]
     >>> parks = geopandas.GeoDataFrame({"name": ["West", "Pond"]}, geometry=shapes, crs=4326)
     >>> env["elevation"].sdm.zonal(parks, by="name")["area_km2"].values.round(1).tolist()
-    [6154.4, 1.2]
+    [6154.2, 1.2]
     """
     stack, limits = _with_habitat(layer, threshold)
     area, total, *habitat = zone_sums(stack, named_zones(zones, by), limits)
@@ -154,6 +154,8 @@ def _with_habitat(layer: xr.DataArray, threshold: Threshold | None) -> tuple[Sta
     stack = Stack.of(layer)
     if threshold is None:
         return stack, [(1, np.inf)] if layer.dtype == bool else []
+    if isinstance(threshold, xr.DataArray) and set(stack.grid.dims) <= set(threshold.dims):
+        stack.grid.align(threshold, "The threshold")  # Refuses another grid.
     if np.ndim(threshold):
         return stack.with_layer("The habitat", binary(layer, threshold)), [(1, np.inf)]
     return stack, [(check_threshold(float(threshold)), np.inf)]
