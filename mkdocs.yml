@@ -36,6 +36,7 @@ nav:
       - Maps and scenarios: maps.md
       - Time, depth and surroundings: time.md
       - Why here, and how sure: explain.md
+      - From maps to decisions: decisions.md
       - The two papers: papers.md
       - Scaling up: scaling.md
       - The command line: command-line.md
@@ -57,6 +58,7 @@ nav:
       - Dated layers: benchmarks/dated.md
       - Surroundings: benchmarks/focal.md
       - Explanations and intervals: benchmarks/explanations.md
+      - Zones: benchmarks/zonal.md
       - Maps: benchmarks/maps.md
       - Other shapes of input: benchmarks/shapes.md
       - Fitting: benchmarks/fits.md

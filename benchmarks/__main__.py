@@ -26,6 +26,7 @@ SUITES = (
     "dated",
     "focal",
     "explanations",
+    "zonal",
 )
 ROOT = Path(__file__).parents[1]
 
