@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 import numpy as np
 import pandas as pd
@@ -86,7 +86,13 @@ def linear_combinations(
 
 @described(near_zero_variance)
 def correlated(
-    table: pd.DataFrame, cutoff: float = 0.7, *, method: str = "pearson", rule: str = "greedy"
+    table: pd.DataFrame,
+    cutoff: float = 0.7,
+    *,
+    method: str = "pearson",
+    rule: str = "greedy",
+    keep: Collection[Hashable] = (),
+    merit: pd.Series | None = None,
 ) -> list[Hashable]:
     """The columns to drop so that no two of the rest correlate beyond the cutoff.
 
@@ -100,6 +106,10 @@ def correlated(
         "greedy" takes the most correlated pair and drops the member with the higher mean
         correlation, until none is left. "caret" and "caret-fast" reproduce ``findCorrelation``
         with ``exact`` true and false.
+    keep
+        Columns that are never dropped. The limit then holds only for the others.
+    merit
+        A number for each column, by name. In place of the usual rule, those with more are kept.
 
     Returns
     -------
@@ -118,7 +128,16 @@ def correlated(
     check_choice("rule", rule, rules)
     size = table.corr(method).abs().fillna(0).to_numpy(copy=True)
     np.fill_diagonal(size, 0)
-    return list(table.columns[sorted(rules[rule](size, cutoff))])
+    kept = [table.columns.get_loc(name) for name in keep]
+    free = [k for k in range(len(size)) if k not in kept and not (size[k, kept] > cutoff).any()]
+    if merit is not None:
+        for k in sorted(free, key=lambda k: -merit[table.columns[k]]):
+            if not (size[k, kept] > cutoff).any():
+                kept.append(k)
+    elif free:
+        dropped = rules[rule](size[np.ix_(free, free)], cutoff)
+        kept += [k for position, k in enumerate(free) if position not in dropped]
+    return list(table.columns.delete(kept))
 
 
 def _greedy(size: Array, cutoff: float) -> set[int]:
@@ -163,8 +182,14 @@ def vif(table: pd.DataFrame) -> pd.Series:
     return pd.Series(factors, table.columns, name="vif")
 
 
-@described(near_zero_variance)
-def inflated(table: pd.DataFrame, limit: float = 10) -> list[Hashable]:
+@described(correlated)
+def inflated(
+    table: pd.DataFrame,
+    limit: float = 10,
+    *,
+    keep: Collection[Hashable] = (),
+    merit: pd.Series | None = None,
+) -> list[Hashable]:
     """The columns to drop, worst first, until no variance inflation factor exceeds the limit.
 
     Parameters
@@ -179,8 +204,9 @@ def inflated(table: pd.DataFrame, limit: float = 10) -> list[Hashable]:
     """
     dropped: list[Hashable] = []
     while len(dropped) < table.shape[1] - 1:
-        factors = vif(table.drop(columns=dropped))
-        if factors.max() <= limit:
+        factors = vif(table.drop(columns=dropped)).drop(list(keep))
+        excessive = factors[factors > limit]
+        if excessive.empty:
             break
-        dropped.append(factors.idxmax())
+        dropped.append(excessive.idxmax() if merit is None else merit[excessive.index].idxmin())
     return dropped
