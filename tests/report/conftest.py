@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 import xsdm
 from xsdm.report import pictures
+from xsdm.report.page import write_report
 
 
 class Written:
@@ -30,19 +31,28 @@ class Written:
 
 
 @pytest.fixture
-def report(tmp_path, monkeypatch):
+def undrawn(monkeypatch):
+    """The captions of the pictures that were put off, and how to draw them."""
     drawings = []
 
     def put_off(draw, caption, size=None):
         drawings.append((caption, draw))
         return pictures.Picture(b"", caption)
 
-    def report(model, **options):
-        drawings.clear()
-        model.report(tmp_path / "r.html", overwrite=True, **options)
-        return Written(tmp_path / "r.html", list(drawings))
-
     monkeypatch.setattr(pictures.Picture, "of", put_off)
+    return drawings
+
+
+@pytest.fixture
+def report(tmp_path, undrawn):
+    def report(model, **options):
+        undrawn.clear()
+        usual = dict.fromkeys(["env", "future", "dropped", "title", "storage_options"])
+        write_report(
+            model, tmp_path / "r.html", overwrite=True, **(usual | {"records": True} | options)
+        )
+        return Written(tmp_path / "r.html", list(undrawn))
+
     return report
 
 

@@ -160,6 +160,7 @@ def test_the_headline_is_for_the_study_area(tmp_path):
     assert "study area" in [each.get_text() for each in model.plot.map().get_legend().get_texts()]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_scores_are_not_quoted_for_other_maps(env, model, tmp_path):
     steps = xr.DataArray([0, 9], {"time": [2000, 2100]})
     maps = {
@@ -179,6 +180,7 @@ def test_scores_are_not_quoted_for_other_maps(env, model, tmp_path):
     assert f"Up to {100 * float(share):.0f}% of the mapped area lies outside" in text
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_report_reads_each_chunk_once(env, model, tmp_path):
     reads = []
     lazy = env.chunk(60)

@@ -1,5 +1,6 @@
 """``Atlas``: every map that a report or a run shows of one model, still lazy."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -7,16 +8,18 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from xsdm.common.messages import refusal
 from xsdm.fitting.model import Model
 from xsdm.grid.grid import Grid
 from xsdm.io.scratch import spill, spill_with
 from xsdm.project.area import binary
 from xsdm.project.assess import assess
 from xsdm.project.change import range_change
+from xsdm.report.choices import Choices
 from xsdm.report.lattice import Lattice, Window, predictor_stack, strided
 from xsdm.report.maps import extra_dims
 from xsdm.report.marks import Marks, recorded_steps
-from xsdm.report.shown_steps import Shown
+from xsdm.report.shown_steps import Shown, ordered_axis
 from xsdm.report.site_marks import site_marks
 
 WHOLE = "whole"
@@ -24,7 +27,7 @@ CLOSE_UP = "close-up"
 _CLOSE_UP_SHARE = 0.2  # Of the grid. A smaller study area would be lost on the whole map.
 _LATTICE_CELLS = 24_000  # Over all panels.
 _LATTICE_CELLS_FOR_REFITS = 60_000
-_FEWEST_LATTICE_CELLS = 6_000  # In one panel.
+_FEWEST_LATTICE_CELLS = 12_000  # In one panel.
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Atlas:
     model: Model
     is_home: bool
     """Whether the present is that of the model's fit."""
+    choices: Choices
     present: xr.Dataset
     """As from ``assess``; for a spatial model with a future, also the map of its ``potential``."""
     future: xr.Dataset | None
@@ -52,10 +56,18 @@ class Atlas:
         future: xr.Dataset | None = None,
         *,
         is_home: bool = True,
-        records: bool = True,
+        choices: Choices | None = None,
         distance: bool = True,
     ) -> "Atlas":
-        """``records=False`` leaves the sites unmarked."""
+        choices = choices or Choices()
+        if future is None and choices.dispersal != Choices.dispersal:
+            raise refusal(
+                "Dispersal limits a change of range, but there is no future.",
+                python="Pass future=, or leave out dispersal=.",
+                command_line="Add --future, or leave out --dispersal.",
+            )
+        if choices.zones is not None or choices.borders is not None:
+            Grid.of(env).require_crs("placing zones and borders")
         maps = assess(env, model.potential, future, distance=distance)
         present = maps.present
         if model.place is not None:
@@ -64,8 +76,10 @@ class Atlas:
         views: dict[str, Window] = {WHOLE: {}}
         if maps.study_area is not None and (window := _close_up(model, Grid.of(env))):
             views[CLOSE_UP] = window
-        marks = site_marks(model, present) if records else []
-        atlas = cls(model, is_home, present, maps.future, maps.study_area, marks, views, {}, {})
+        marks = site_marks(model, present) if choices.records else []
+        atlas = cls(
+            model, is_home, choices, present, maps.future, maps.study_area, marks, views, {}, {}
+        )
         return atlas._with_lattices(env, future)
 
     def _with_lattices(self, env: xr.Dataset, future: xr.Dataset | None) -> "Atlas":
@@ -115,7 +129,26 @@ class Atlas:
 
     @cached_property
     def change(self) -> xr.DataArray | None:
-        return None if self.after is None else change_map(self.model, self.before, self.after)
+        if self.after is None:
+            return None
+        return change_map(self.model, self.before, self.after, self.choices.dispersal)
+
+    def compared(self) -> tuple[xr.DataArray, xr.DataArray]:
+        """The earlier map on the grid of the later; and that, where both have a value."""
+        assert self.after is not None
+        before = on_grid_of(self.after, self.before)
+        return before, self.after.where(before.notnull())
+
+    @property
+    def scenario_dims(self) -> list[Hashable]:
+        """Those along which range changes can agree or not; none, unless there are two such."""
+        if self.after is None or self.habitat is None:
+            return []
+        return [
+            dim
+            for dim in extra_dims(self.after)
+            if self.after.sizes[dim] > 1 and dim != "period" and not ordered_axis(self.after, dim)
+        ]
 
     @cached_property
     def shown(self) -> Shown:
@@ -136,7 +169,11 @@ def change_map(
         threshold = model.potential.threshold
         return range_change(before, after, threshold=threshold, dispersal=dispersal).map
     if dispersal != "unlimited":
-        raise ValueError("A model of counts has no range to disperse from. Leave out dispersal=.")
+        raise refusal(
+            "A model of counts has no range to disperse from.",
+            python="Leave out dispersal=.",
+            command_line="Leave out --dispersal.",
+        )
     change = after - on_grid_of(after, before)
     change.attrs = {"grid_mapping": "spatial_ref"}
     return change.rename("abundance_change")

@@ -100,7 +100,7 @@ class CheckPlots(Plots):
         ax.set_xlabel(f"Share of {self._model.training.family.zeros} called suitable")
         ax.set_ylabel("Share of presences found")
         ax.set_aspect(1)
-        ax.legend(loc="lower right")
+        ax.legend(loc="lower right", fontsize="x-small", handlelength=1.2, labelspacing=0.25)
         return ax
 
     @styled
@@ -125,7 +125,7 @@ class CheckPlots(Plots):
         ylabel = "Share of presences"
         if model.provenance["balance"] and not model.training.family.is_calibrated:
             y, p = _with_equal_classes(y, p)
-            ylabel += " (classes weighted equally)"
+            ylabel += "\n(classes weighted equally)"
         bins = calibration_bins(y, p)
         ax.plot([0, 1], [0, 1], ":", color="grey")
         ax.plot(bins.predicted, bins.observed, "o-", color=BLUE)
@@ -198,15 +198,15 @@ class CheckPlots(Plots):
             )
         folds = [own["row"].to_numpy() for _, own in self._held_out().groupby("fold")]
         ax = axes_or_new(ax, (6.5, 5.5))
-        dots = {"s": 9, "alpha": 0.6} if sites.family.is_calibrated else {"s": 3, "alpha": 0.35}
+        size, alpha = (9, 0.6) if sites.family.is_calibrated else (2, 0.35)
         for k, rows in enumerate(folds):
             zeros = sites.places[rows[~sites.y[rows]]]
             ones = sites.places[rows[sites.y[rows]]]
-            ax.scatter(zeros.x, zeros.y, color=colour(k), linewidths=0, **dots)
+            ax.scatter(zeros.x, zeros.y, s=size, color=colour(k), alpha=alpha, linewidths=0)
             ax.scatter(
                 ones.x,
                 ones.y,
-                s=20,
+                s=14,
                 color=colour(k),
                 marker=marker(k),
                 edgecolors="black",

@@ -87,10 +87,12 @@ class Intervals:
         """
         model = facts.atlas.model
         sample = facts.samples[facts.view]
-        maps = interval_maps(model, sample.present, LEVEL, check_units=False)
+        drawn = facts.samples[facts.drawn_view].present
+        maps = interval_maps(model, drawn, LEVEL, check_units=False)
         if facts.atlas.shown.count > 1 or facts.grid.crs is None:
             return cls(maps, None, None)
-        table = _measured(model.potential, sample) if table is None else table
+        if table is None:
+            table = _measured(model.potential, sample, facts.atlas.choices.dispersal)
         amount = None
         if model.place is None:  # The refits say nothing of the term for place.
             ends = table.query("quantity in ('area', 'current')").iloc[0]
@@ -106,7 +108,7 @@ class Intervals:
         return cls(maps, amount, later[["lower", "upper"]].add(shift, axis=0).clip(lower=-100))
 
 
-def _measured(model: Model, sample: Sample) -> pd.DataFrame:
+def _measured(model: Model, sample: Sample, dispersal: str | float) -> pd.DataFrame:
     """``area_interval``; for counts, a table like it of the totals."""
     if not model.training.family.is_count:
         return area_interval(
@@ -115,6 +117,7 @@ def _measured(model: Model, sample: Sample) -> pd.DataFrame:
             future=sample.future,
             level=LEVEL,
             mask=sample.inside,
+            dispersal=dispersal,
             check_units=False,
         )
     before = _within(_refit_maps(model, sample.present), sample)

@@ -54,4 +54,4 @@ def _holds(model: Model, stack: Stack, rows: Array, columns: Array, X: Array) ->
     values = values_at(stack, rows.repeat(count), columns.repeat(count), steps)
     found = model.schema.matrix(pd.DataFrame(values)).reshape(len(X), count, -1)
     is_same = np.isclose(found, X[:, None], rtol=1e-4, equal_nan=True)
-    return bool(is_same.all(axis=2).any(axis=1).all())
+    return bool(np.any(is_same.all(axis=2), axis=1).all())

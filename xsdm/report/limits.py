@@ -23,7 +23,7 @@ def limiting_map(model: Model, cells: xr.Dataset, *, check_units: bool = True) -
     counts = np.bincount(codes[is_known].astype(int), minlength=len(labels))
     ranked = [k for k in np.argsort(-counts[:-2], kind="stable") if counts[k]]
     is_count = model.training.family.is_count
-    # Where habitat takes the neutral colour, the few poor cells that nothing limits are "other".
+    # Where habitat is the last class, the few poor cells that nothing limits are "other".
     has_others = len(ranked) > _MOST_NAMED or (not is_count and counts[-2] > 0)
     named = ranked[: _MOST_NAMED - has_others]
     last = len(names) if is_count else len(names) + 1

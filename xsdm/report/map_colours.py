@@ -5,15 +5,30 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import xarray as xr
-from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize, PowerNorm
+from matplotlib.colors import (
+    BoundaryNorm,
+    LinearSegmentedColormap,
+    ListedColormap,
+    Normalize,
+    PowerNorm,
+)
 
 from xsdm.arrays import Array
 from xsdm.common.schema import class_labels
-from xsdm.report.style import BLUE, GREEN, GREY, ORANGE, PALETTE, YELLOW
+from xsdm.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, PALETTE, SKY, YELLOW
 
+_ramp = LinearSegmentedColormap.from_list
+# None holds white, which is kept for no data. Each side darkens steadily, and so prints in grey.
+RISING = _ramp("xsdm_rising", [GREY, "#A9DB8A", "#4FBC76", "#21918C", "#3B528B", "#440154"])
+_BOTH_WAYS = _ramp("xsdm_both_ways", ["#7F2704", "#E6802B", GREY, "#4A9BCF", "#08306B"])
+_SIMILARITY = _ramp(
+    "xsdm_similarity", [(0, "#5A0F02"), (0.5, "#E8701A"), (0.5, "#D3E3F0"), (1, "#08407F")]
+)
+_STABLE = "#555555"
 _FIXED_CLASSES = {
     "presence": [GREY, GREEN],
-    "range_change": [GREY, ORANGE, "#555555", BLUE, YELLOW],
+    "range_change": [GREY, ORANGE, _STABLE, BLUE, YELLOW],
+    "agreement": ["#8C3B00", ORANGE, "#F8D9A0", _STABLE, "#BFE0F5", SKY, "#00497A", GREY, YELLOW],
     "habitat": [GREY, ORANGE, GREEN],
     "applicable": [ORANGE, BLUE],
 }
@@ -22,8 +37,8 @@ _TWO_CLASSES = {
     "presence": {0: "unsuitable", 1: "suitable"},
     "applicable": {0: "not applicable", 1: "applicable"},
 }
-_NEUTRAL_CLASSES = ("none", "suitable")
-DIVERGING = ("mess", "shapley", "abundance_change")
+_UNLIMITED = ("none", "suitable")
+_DIVERGING = ("shapley", "abundance_change")
 _TOP = 0.995  # A few extreme cells must not take the whole scale.
 _SKEWED = 8  # Times the median, from which the scale follows the square root.
 
@@ -32,7 +47,7 @@ def classes_of(layer: xr.DataArray) -> dict[float, str] | None:
     if "flag_meanings" in layer.attrs:
         labels = class_labels(layer.attrs)
         held = np.unique(layer.values[np.isfinite(layer.values)]).tolist()
-        always = range({"range_change": 4, "habitat": 3}.get(str(layer.name), 0))
+        always = range({"range_change": 4, "habitat": 3, "agreement": 8}.get(str(layer.name), 0))
         shown = sorted({*held, *always})
         if "class_names" in layer.attrs:  # A user's own, whose underscores are not spaces.
             return {value: layer.attrs["class_names"][int(value)] for value in shown}
@@ -52,17 +67,17 @@ def colouring_of(layer: xr.DataArray, classes: dict[float, str] | None) -> dict[
         cmap = ListedColormap(_class_colours(str(layer.name), list(classes.values())))
         return {"cmap": cmap, "norm": BoundaryNorm(edges, len(classes))}
     if layer.name == "mess":
-        return {"cmap": "RdBu", "norm": Normalize(-100, 100)}
+        return {"cmap": _SIMILARITY, "norm": Normalize(-100, 100)}
     known = layer.values[np.isfinite(layer.values)]
     if layer.name == "suitability" or not known.size:
-        return {"cmap": "viridis", "norm": Normalize(0, 1)}
-    if layer.name in DIVERGING:
+        return {"cmap": RISING, "norm": Normalize(0, 1)}
+    if layer.name in _DIVERGING:
         reach = _top(np.abs(known))
-        return {"cmap": "RdBu", "norm": Normalize(-reach, reach)}
+        return {"cmap": _BOTH_WAYS, "norm": Normalize(-reach, reach)}
     if layer.name == "abundance" and known.min() >= 0:
         top = _top(known)
         is_skewed = top > _SKEWED * np.median(known)
-        return {"cmap": "viridis", "norm": PowerNorm(0.5 if is_skewed else 1, 0, top)}
+        return {"cmap": RISING, "norm": PowerNorm(0.5 if is_skewed else 1, 0, top)}
     if layer.name in ("width", "dissimilarity"):
         return {"cmap": "viridis", "norm": Normalize(0, _top(known))}
     return {"cmap": "viridis", "norm": Normalize(known.min(), known.max())}
@@ -75,8 +90,10 @@ def _top(values: Array) -> float:
 def _class_colours(name: str, labels: list[str]) -> list[str] | Array:
     if len(labels) <= len(_FIXED_CLASSES.get(name, ())):
         return _FIXED_CLASSES[name][: len(labels)]
-    neutral = [GREY] if name == "limiting_factor" and labels[-1] in _NEUTRAL_CLASSES else []
-    count = len(labels) - len(neutral)
-    if count > len(PALETTE):
-        return np.asarray(mpl.colormaps["cividis"](np.linspace(0, 1, len(labels))))
-    return [*PALETTE[:count], *neutral]
+    count = len(labels)
+    if name == "limiting_factor" and labels[-1] in _UNLIMITED and count <= len(PALETTE) + 1:
+        others = [shade for shade in (*PALETTE, _STABLE) if shade != GREEN]
+        return [*others[: count - 1], GREEN]  # As habitat is on every map.
+    if count > len(MUTED):
+        return np.asarray(mpl.colormaps["cividis"](np.linspace(0, 1, count)))
+    return list((PALETTE if count <= len(PALETTE) else MUTED)[:count])

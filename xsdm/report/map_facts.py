@@ -69,6 +69,11 @@ class MapFacts:
         return CLOSE_UP if self.study_area is not None and CLOSE_UP in self.samples else WHOLE
 
     @property
+    def drawn_view(self) -> str:
+        """A close-up would give the records' places away."""
+        return self.view if self.atlas.choices.records else WHOLE
+
+    @property
     def where(self) -> str:
         return "mapped area" if self.study_area is None else "study area"
 
@@ -90,6 +95,8 @@ def map_facts(atlas: Atlas) -> MapFacts:
     wanted = {(part, name): own for part, layers in parts.items() for name, own in layers.items()}
     for (part, name), values in computed(wanted).items():
         parts[part][name] = values
+    if not atlas.choices.records:
+        parts.get("area sums", {}).pop("centre", None)
     # Another region may lie wholly outside the study area.
     has_area = inside is not None and bool(parts["area sums"]["amount"][-1].any())
     return MapFacts(
@@ -140,16 +147,14 @@ def _measured(atlas: Atlas) -> Layers:
         if atlas.habitat is not None:
             layers["range change"] = atlas.change
         else:
-            before = on_grid_of(atlas.change, atlas.before)
-            layers["before"] = before
-            layers["compared"] = before.where(atlas.change.notnull())
-            layers["after"] = atlas.change + before
+            before, after = atlas.compared()
+            layers |= {"before": before, "compared": before.where(after.notnull()), "after": after}
     return layers
 
 
 def _sums(layers: Layers) -> Layers:
     totalled = [name for name in ("amount", "before", "compared", "after") if name in layers]
-    sums = {name: lazy_totals(layers[name]) for name in totalled}
+    sums: Layers = {name: lazy_totals(layers[name]) for name in totalled}
     edges = {
         "suitability": _CLASS_EDGES,
         "mess": _NOVEL_EDGES,

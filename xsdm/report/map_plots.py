@@ -10,6 +10,7 @@ from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Points
+from xsdm.io.zones import ZoneSource
 from xsdm.project.applicability import applicability
 from xsdm.project.area import binary
 from xsdm.project.centre import centre_of_sums, lazy_centre_sums
@@ -23,15 +24,16 @@ from xsdm.report.home import is_home, mapped_model
 from xsdm.report.labels import map_label, quantity
 from xsdm.report.maps import (
     MOST_PANELS,
-    Overlay,
     check_panels,
     draw_map,
     extra_dims,
+    lines_of,
     outline,
     plot_map,
     small,
 )
 from xsdm.report.marks import recorded_steps
+from xsdm.report.overlay import Overlay
 from xsdm.report.plots_base import Plots
 from xsdm.report.series import amount_label, draw_series
 from xsdm.report.shown_steps import Shown
@@ -49,6 +51,7 @@ class MapPlots(Plots):
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
+        borders: ZoneSource | None = None,
         **imshow: object,
     ) -> Axes | Array:
         """Suitability or abundance, with the sites and the edge of the study area.
@@ -66,6 +69,8 @@ class MapPlots(Plots):
             True hatches what lies outside the area of applicability.
         title
             Written above the map.
+        borders
+            Lines or polygons to draw: a GeoDataFrame, or a file that GeoPandas reads.
         **imshow
             For matplotlib's ``imshow``, such as ``cmap``.
 
@@ -85,7 +90,8 @@ class MapPlots(Plots):
         if hatch:
             cells = self._coarse(env, shown)
             applicable = applicability(cells, model)["applicable"]
-        overlay = Overlay(marks, outline(model.study_area.on(env)) if records else None, applicable)
+        edge = outline(model.study_area.on(env)) if records else None
+        overlay = Overlay(marks, edge, applicable, lines_of(borders))
         return draw_map(small(shown.take(layer)), shown, overlay, ax, figure, title, imshow)
 
     @described(map)
@@ -99,6 +105,7 @@ class MapPlots(Plots):
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
+        borders: ZoneSource | None = None,
         **imshow: object,
     ) -> Axes | Array:
         """Where the predictors are unlike those of the training sites.
@@ -106,7 +113,7 @@ class MapPlots(Plots):
         Parameters
         ----------
         layer
-            One of those of ``ds.sdm.novelty``. In "mess", red is outside the training range.
+            One of those of ``ds.sdm.novelty``. In "mess", orange is outside the training range.
         points
             Records to mark on the map.
         study_area
@@ -119,7 +126,16 @@ class MapPlots(Plots):
         """
         found = novelty(self._env(env), self._model)[layer]
         return plot_map(
-            found, points, ax=ax, figure=figure, title=title, study_area=study_area, **imshow
+            found,
+            points,
+            ax=ax,
+            figure=figure,
+            title=title,
+            study_area=study_area,
+            borders=borders,
+            applicable=None,
+            match=None,
+            **imshow,
         )
 
     @described(novelty)
@@ -134,6 +150,7 @@ class MapPlots(Plots):
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
+        borders: ZoneSource | None = None,
         **imshow: object,
     ) -> Axes | Array:
         """Loss, stable range and gain, at the model's threshold; for counts, abundance's change.
@@ -160,7 +177,16 @@ class MapPlots(Plots):
         if model.training.family.is_count:
             change = change.assign_attrs(long_name=f"Change in the {quantity(model)}")
         return plot_map(
-            change, points, ax=ax, figure=figure, title=title, study_area=study_area, **imshow
+            change,
+            points,
+            ax=ax,
+            figure=figure,
+            title=title,
+            study_area=study_area,
+            borders=borders,
+            applicable=None,
+            match=None,
+            **imshow,
         )
 
     @described(map)
@@ -171,6 +197,7 @@ class MapPlots(Plots):
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
+        borders: ZoneSource | None = None,
         **imshow: object,
     ) -> Axes | Array:
         """The dissimilarity of ``ds.sdm.applicability``, hatched where the scores do not apply.
@@ -183,7 +210,7 @@ class MapPlots(Plots):
         env = self._env(env)
         shown = self._shown(env, ax)
         found = applicability(self._coarse(env, shown), self._model)
-        overlay = Overlay(applicable=found["applicable"])
+        overlay = Overlay(applicable=found["applicable"], borders=lines_of(borders))
         return draw_map(found["dissimilarity"], shown, overlay, ax, figure, title, imshow)
 
     @described(map, interval)
@@ -195,6 +222,7 @@ class MapPlots(Plots):
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
+        borders: ZoneSource | None = None,
         **imshow: object,
     ) -> Axes | Array:
         """After ``bootstrap``: what is surely habitat, or surely not; for counts, interval widths.
@@ -208,7 +236,7 @@ class MapPlots(Plots):
         shown = self._shown(env, ax)
         maps = interval_maps(self._model, self._coarse(env, shown), level)
         layer = maps.get("habitat", maps["width"])
-        return draw_map(layer, shown, Overlay(), ax, figure, title, imshow)
+        return draw_map(layer, shown, Overlay(borders=lines_of(borders)), ax, figure, title, imshow)
 
     @described(map)
     def series(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import textwrap
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from xsdm.arrays import Array
@@ -22,29 +21,24 @@ from xsdm.grid.crs import parse_crs
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Points
 from xsdm.grid.stack import Stack
+from xsdm.io.zones import ZoneSource
 from xsdm.prepare.matching import Match, match_option
-from xsdm.report.map_colours import DIVERGING, classes_of, colouring_of
-from xsdm.report.marks import Marks, record_marks, recorded_steps
+from xsdm.report.borders import Borders
+from xsdm.report.map_colours import classes_of, colouring_of
 from xsdm.report.marks import map_coordinates as map_coordinates
+from xsdm.report.marks import record_marks, recorded_steps
+from xsdm.report.overlay import Overlay, draw_coast, draw_scale_bar
 from xsdm.report.shown_steps import Shown
-from xsdm.report.style import GREY, panels, styled, with_unit
+from xsdm.report.style import NO_DATA, panels, styled, with_unit
 from xsdm.report.thumbnails import thumbnail
 
 MOST_PANELS = 36
 _LEGEND_INCHES = 1.2  # More than a colour bar takes.
-_HATCH = "////"
-_HATCH_LINES = "#222222"
-_HATCH_VEIL = (1, 1, 1, 0.3)  # So that the lines show on dark cells.
-
-
-@dataclass(frozen=True)
-class Overlay:
-    """What is drawn over the cells. Its layers are small, and in memory."""
-
-    marks: Sequence[Marks] = ()
-    edge: xr.DataArray | None = None
-    applicable: xr.DataArray | None = None
-    """Hatched where it is 0."""
+_WIDTH = 6.4
+HALF_WIDTH = 4.2
+_PANEL_WIDTH = 3.2
+_ROW_WIDTH = 8.4  # Panels share it, so that a page need not shrink their type.
+_LETTERS_AN_INCH = 10
 
 
 def _stretch(crs: str | None, middle_y: float) -> float:
@@ -75,10 +69,13 @@ def plot_map(
     title: str | None = None,
     study_area: xr.DataArray | None = None,
     applicable: xr.DataArray | None = None,
+    borders: ZoneSource | None = None,
     match: Match = None,
     **imshow: object,
 ) -> Axes | Array:
     """Draw a map. A large one is coarsened, and never loaded whole.
+
+    White is no data, and grey unsuitable. Saved as PDF or SVG, all but the cells is vector.
 
     Parameters
     ----------
@@ -92,6 +89,8 @@ def plot_map(
         A boolean layer to outline, as from ``model.study_area.on(env)``.
     applicable
         That layer of ``ds.sdm.applicability``, to hatch the cells where it is 0.
+    borders
+        Lines or polygons to draw, in any CRS: a GeoDataFrame, or a file that GeoPandas reads.
     **imshow
         Keywords of matplotlib's ``imshow``, such as ``cmap``.
 
@@ -105,7 +104,7 @@ def plot_map(
     shown = Shown.of(layer, extra_dims(layer), recorded_steps(marks), MOST_PANELS)
     check_panels(shown, ax, layer)
     hatched = None if applicable is None else small(shown.take(applicable))
-    overlay = Overlay(marks, outline(study_area), hatched)
+    overlay = Overlay(marks, outline(study_area), hatched, lines_of(borders))
     return draw_map(small(shown.take(layer)), shown, overlay, ax, figure, title, imshow)
 
 
@@ -118,6 +117,10 @@ def check_panels(shown: Shown, ax: Axes | None, layers: xr.DataArray | xr.Datase
         count = math.prod(layers.sizes[dim] for dim in shown.chosen)
         longest = max(shown.chosen, key=lambda dim: len(shown.chosen[dim]))
         raise ValueError(f"That is {count} maps. Choose fewer with .sel({longest}=...).")
+
+
+def lines_of(borders: ZoneSource | None) -> Borders | None:
+    return None if borders is None else Borders.read(borders)
 
 
 def small(layer: xr.DataArray) -> xr.DataArray:
@@ -140,8 +143,9 @@ def draw_map(
     figure: Figure | None = None,
     title: str | None = None,
     imshow: Mapping[str, object] | None = None,
+    width: float = _WIDTH,
 ) -> Axes | Array:
-    """``cells`` is a thumbnail of the steps that are shown."""
+    """``cells`` is a thumbnail of the steps that are shown. ``width`` is that of a lone map."""
     grid = Grid.of(cells)
     extra = extra_dims(cells)
     shape = [cells.sizes[dim] for dim in extra]
@@ -151,14 +155,18 @@ def draw_map(
     colouring = colouring_of(cells, classes) | dict(imshow or {})
     if {"vmin", "vmax"} & set(colouring):
         del colouring["norm"]
-    axes = [ax] if ax is not None else _map_panels(grid, shape, figure, bool(classes))
+    axes = [ax] if ax is not None else _map_panels(grid, shape, figure, bool(classes), width)
+    letters = round(_LETTERS_AN_INCH * (_panel_width(shape) if count > 1 else _WIDTH))
     keys: dict[str, Artist] = {}
     for panel, at, positions in zip(axes, np.ndindex(*shape), shown.each(extra), strict=True):
         image = _draw_cells(panel, cells[at], colouring)
         for marks in overlay.marks:
             keys[marks.label] = marks.draw(panel, grid, positions, size=12 if count == 1 else 7)
-        keys |= _draw_limits(panel, overlay, dict(zip(extra, at, strict=True)))
-        panel.set_title(shown.title(positions) or title or "")
+        keys |= overlay.draw_hatching(panel, dict(zip(extra, at, strict=True)))
+        heading = textwrap.fill(shown.title(positions), letters, break_on_hyphens=False)
+        panel.set_title(heading or title or "")
+    keys |= overlay.draw_lines(axes, grid)
+    draw_scale_bar(axes[-1], grid)
     if count > 1:
         _tidy(axes, ", ".join(filter(None, [title, shown.note])))
     _legend(axes, image, cells, classes, list(keys.values()))
@@ -168,7 +176,7 @@ def draw_map(
 def _tidy(axes: list[Axes], heading: str) -> None:
     """Name the axes once, along the outer edges."""
     for ax in axes:
-        ax.locator_params(nbins=4, steps=[1, 2, 5, 10])
+        ax.locator_params(nbins=3, steps=[1, 2, 5, 10])
         if not ax.xaxis.get_tick_params().get("labelbottom", True):
             ax.set_xlabel("")
         if not ax.yaxis.get_tick_params().get("labelleft", True):
@@ -181,18 +189,28 @@ def _tidy(axes: list[Axes], heading: str) -> None:
             whole.set_figheight(whole.get_figheight() + 0.6)
 
 
-def _map_panels(
-    grid: Grid, shape: list[int], figure: Figure | None, has_classes: bool
-) -> list[Axes]:
+def _columns(shape: list[int]) -> int:
     count = math.prod(shape)
     if len(shape) > 1 and 1 < shape[-1] <= 6:
-        columns = shape[-1]
-    else:
-        columns = 3 if count == 3 else math.ceil(math.sqrt(count))
+        return shape[-1]
+    return 3 if count == 3 else math.ceil(math.sqrt(count))
+
+
+def _panel_width(shape: list[int]) -> float:
+    return min(_PANEL_WIDTH, _ROW_WIDTH / _columns(shape))
+
+
+def _map_panels(
+    grid: Grid, shape: list[int], figure: Figure | None, has_classes: bool, width: float
+) -> list[Axes]:
+    count = math.prod(shape)
+    columns = _columns(shape)
     stretch = _stretch(grid.crs, grid.y.low + grid.y.span / 2)
     tallness = np.clip(stretch * grid.y.span / grid.x.span, 0.4, 1.25)
-    width = 6.4 if count == 1 else 3.2
-    size = (width + has_classes * _LEGEND_INCHES / columns, 0.82 * width * tallness + 0.5)
+    width = width if count == 1 else _panel_width(shape)
+    has_room = width * columns > HALF_WIDTH
+    spare = _LEGEND_INCHES / columns if has_classes and has_room else 0
+    size = (width + spare, 0.82 * width * tallness + 0.5)
     axes = list(panels(count, figure, columns=columns, size=size, sharex=True, sharey=True))
     for ax in axes[max(count - columns, 0) :]:  # The last row may be short.
         ax.xaxis.set_tick_params(labelbottom=True)
@@ -204,43 +222,15 @@ def _draw_cells(ax: Axes, plane: xr.DataArray, colouring: dict[str, Any]) -> Axe
     left, step_x, _, top, _, step_y = grid.geotransform
     right = left + step_x * grid.x.size
     bottom = top + step_y * grid.y.size
-    options = {"origin": "upper", "interpolation": "nearest", **colouring}
-    image = ax.imshow(plane.values.astype(float), extent=(left, right, bottom, top), **options)
+    options = {"origin": "upper", "interpolation": "none", **colouring}
+    values = plane.values.astype(float)
+    image = ax.imshow(values, extent=(left, right, bottom, top), **options)
     # Fixed limits, so that records beyond the map do not widen it.
     ax.set(xlim=sorted([left, right]), ylim=sorted([bottom, top]))
-    ax.set_facecolor(GREY if plane.name in DIVERGING else "white")  # There, white is a value.
+    ax.set_facecolor(NO_DATA)
+    draw_coast(ax, grid, ~np.isfinite(values))
     frame_axes(ax, grid.crs, grid.y.low + grid.y.span / 2)
     return image
-
-
-def _draw_limits(ax: Axes, overlay: Overlay, panel: Mapping[Any, int]) -> dict[str, Artist]:
-    """The study area's edge and the hatching; their keys for the legend, if they show."""
-    keys: dict[str, Artist] = {}
-    if overlay.applicable is not None:
-        plane = overlay.applicable.isel(panel, missing_dims="ignore")
-        x, y, is_out = _contoured(plane == 0)
-        if is_out.any():
-            lines = {"edgecolor": _HATCH_LINES, "linewidth": 0}
-            ax.contourf(x, y, is_out, [0.5, 1.5], colors=[_HATCH_VEIL], hatches=[_HATCH]).set(
-                **lines
-            )
-            keys["hatch"] = Patch(label="not applicable", facecolor="white", hatch=_HATCH, **lines)
-    if overlay.edge is not None:
-        x, y, inside = _contoured(overlay.edge)
-        if inside.min() < 0.5 < inside.max():
-            # Black on white shows against every colour of the map.
-            for shade, width in ("white", 2.2), ("black", 1):
-                ax.contour(x, y, inside, [0.5], colors=shade, linewidths=width)
-            keys["edge"] = Line2D([], [], color="black", linewidth=1, label="study area")
-    return keys
-
-
-def _contoured(plane: xr.DataArray) -> tuple[Array, Array, Array]:
-    """With a further cell all round, so that contours reach the rim of the map."""
-    grid = Grid.of(plane)
-    x, y = (axis.centres(np.arange(-1, axis.size + 1)) for axis in (grid.x, grid.y))
-    values = np.nan_to_num(plane.transpose(*grid.dims).values.astype(float))
-    return x, y, np.pad(values, 1, mode="edge")
 
 
 def _legend(
@@ -266,7 +256,9 @@ def _legend(
     if keys and len(axes) > 1:
         whole.legend(handles=keys, loc="outside lower center", ncols=len(keys))
     elif keys:
-        axes[0].legend(handles=keys, loc="lower left", frameon=True, handletextpad=0.4)
+        axes[0].legend(
+            handles=keys, loc="lower left", frameon=True, handletextpad=0.4, edgecolor="none"
+        )
 
 
 def _overflow(layer: xr.DataArray, image: AxesImage) -> str:

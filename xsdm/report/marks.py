@@ -17,7 +17,8 @@ from xsdm.grid.stack import Stack
 from xsdm.prepare.matching import Match, has_columns, match_steps, stepped
 from xsdm.report.style import VERMILION
 
-FOUND = {"c": VERMILION, "edgecolors": "white", "linewidths": 0.4, "zorder": 3.2}
+Style = dict[str, Any]
+FOUND: Style = {"c": VERMILION, "edgecolors": "white", "linewidths": 0.4, "zorder": 3.2}
 NOT_FOUND = {"c": "white", "edgecolors": "black", "linewidths": 0.4, "zorder": 3.1}
 BESIDE_SURVEY = {"c": "black", "edgecolors": "white", "linewidths": 0.2, "marker": "D", "zorder": 3}
 _UNCROWDED = 400  # More sites get smaller marks, so that the map shows between them.

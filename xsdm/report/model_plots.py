@@ -22,6 +22,7 @@ from xsdm.explain import partial_dependence, permutation_importance
 from xsdm.fitting.model import Model
 from xsdm.fitting.scores import METRIC_LABELS
 from xsdm.report.check_plots import CheckPlots
+from xsdm.report.interaction_charts import draw_heat_map, draw_surface
 from xsdm.report.labels import class_names, map_label, predictor_label
 from xsdm.report.map_plots import MapPlots
 from xsdm.report.style import BLUE, VERMILION, at_most, axes_or_new, new_figure, panels, styled
@@ -113,7 +114,7 @@ class ModelPlots(MapPlots, WhyPlots, CheckPlots):
         model = self._model
         names = as_names(predictors) or model.predictors
         level = level if model.refits else None
-        axes = panels(len(names), figure, size=(3, 2.2), sharey=True)
+        axes = panels(len(names), figure, size=(3, 2.1), sharey=True)
         highest = 0.0
         for ax, name in zip(axes, names, strict=True):
             curve = partial_dependence(model, [name], points=points, method=method, level=level)
@@ -132,41 +133,34 @@ class ModelPlots(MapPlots, WhyPlots, CheckPlots):
         first: Hashable,
         second: Hashable,
         *,
-        ax: Axes3D | None = None,
+        ax: Axes | None = None,
         points: int = 25,
         method: str = "average",
-    ) -> Axes3D:
-        """The surface of suitability, or of abundance, over two predictors.
+        surface: bool = False,
+    ) -> Axes:
+        """Suitability or abundance over two predictors, in colours. Dots mark the presences.
 
         Parameters
         ----------
         first, second
             Their names.
-        ax
-            Axes made with ``projection="3d"``; by default those of a new figure.
+        surface
+            True draws it in three dimensions, seen from its low side. So do axes that were made
+            with ``projection="3d"``.
 
         Returns
         -------
-        mpl_toolkits.mplot3d.Axes3D
+        matplotlib.axes.Axes
             What was drawn on.
         """
-        model = self._model
-        surface = partial_dependence(model, [first, second], points=points, method=method)
-        ax = ax or new_figure((6.5, 5)).add_subplot(projection="3d")
-        positions = []
-        for axis, name in (ax.xaxis, first), (ax.yaxis, second):
-            values = surface[name].values
-            axis.set_label_text(predictor_label(model, name))
-            if name in model.schema.categorical:
-                positions.append(np.arange(len(values)))
-                axis.set_ticks(positions[-1], class_names(model, name, values))
-            else:
-                positions.append(values)
-                axis.get_major_locator().set_params(nbins=4)
-        ax.plot_surface(*np.meshgrid(*positions, indexing="ij"), surface.values, cmap="viridis")
-        ax.set_zlabel(map_label(model.potential))
-        ax.set_box_aspect(None, zoom=0.88)
-        return ax
+        values = partial_dependence(self._model, [first, second], points=points, method=method)
+        if surface and ax is None:
+            ax = new_figure((6.5, 5)).add_subplot(projection="3d")
+        if isinstance(ax, Axes3D):
+            return draw_surface(ax, self._model, values)
+        if surface:
+            raise ValueError('A surface needs axes made with projection="3d".')
+        return draw_heat_map(axes_or_new(ax, (6, 4.6)), self._model, values)
 
     @styled
     @described(permutation_importance)

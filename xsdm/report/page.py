@@ -1,6 +1,9 @@
 """One self-contained HTML page about a model."""
 
+import tempfile
+from collections.abc import Hashable
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -12,8 +15,10 @@ from xsdm.common.parallel import meanwhile
 from xsdm.fitting.model import Model
 from xsdm.io.locations import Location, PathLike, StorageOptions
 from xsdm.io.staging import staged_file
+from xsdm.io.zones import ZoneSource
 from xsdm.report import tables
 from xsdm.report.atlas import Atlas
+from xsdm.report.choices import Choices
 from xsdm.report.confidence import Applicability, Intervals
 from xsdm.report.findings import cautions, map_cautions
 from xsdm.report.home import is_home, mapped_model
@@ -23,6 +28,8 @@ from xsdm.report.map_pictures import MapPictures
 from xsdm.report.method_texts import sample_text
 from xsdm.report.methods import odmap
 from xsdm.report.pictures import ModelPictures, model_pictures
+from xsdm.report.zone_facts import ZoneFacts
+from xsdm.report.zone_tables import held_table, zone_table
 
 
 class Report(NamedTuple):
@@ -42,27 +49,43 @@ def write_report(
     records: bool,
     overwrite: bool,
     storage_options: StorageOptions,
+    zones: ZoneSource | None = None,
+    by: Hashable | None = None,
+    dispersal: str | float = "unlimited",
+    borders: ZoneSource | None = None,
 ) -> None:
     """``Model.report``."""
     env = model.env if env is None else env
     if future is not None and env is None:
         raise ValueError("Range change needs the present too: pass env=.")
+    if zones is not None and env is None:
+        raise ValueError("Zones are measured on a map: pass env=.")
+    choices = Choices.of(records=records, dispersal=dispersal, zones=zones, by=by, borders=borders)
     with staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged:
         _ = model.validation  # On all cores, if it was put off.
+        facts = in_zones = None
         if env is None:
-            facts = None
             pictures = model_pictures(model, records=records, is_mapped=False)
         else:
             at_home = is_home(model, env)
             model = mapped_model(model, is_home=at_home, records=records)
             with meanwhile(partial(model_pictures, model, records=records)) as drawn:
                 atlas = Atlas.of(
-                    model, env, future, is_home=at_home, records=records, distance=False
+                    model, env, future, is_home=at_home, choices=choices, distance=False
                 )
-                facts = map_facts(atlas)
+                facts, in_zones = _measured(atlas)
             pictures = drawn()
-        report = render(model, pictures, facts, dropped=dropped, title=title, records=records)
+        report = render(model, pictures, facts, dropped=dropped, title=title, zones=in_zones)
         staged.write_text(report.html, encoding="utf-8")
+
+
+def _measured(atlas: Atlas) -> tuple[MapFacts, ZoneFacts | None]:
+    if atlas.choices.zones is None:
+        return map_facts(atlas), None
+    # Zones take further passes, which should not score the cells again.
+    with tempfile.TemporaryDirectory() as scratch:
+        stored = atlas.stored(Path(scratch))
+        return map_facts(stored), ZoneFacts.of(stored, atlas.choices.zones)
 
 
 def render(
@@ -72,7 +95,7 @@ def render(
     *,
     dropped: pd.DataFrame | None = None,
     title: str | None = None,
-    records: bool = True,
+    zones: ZoneFacts | None = None,
     area_intervals: pd.DataFrame | None = None,
 ) -> Report:
     """``area_intervals`` is the headline's table from ``area_interval``, if that is at hand."""
@@ -94,9 +117,12 @@ def render(
     }
     mapped = scenarios = None
     if facts is not None:
-        applicability = pictures.applicability and Applicability.of(facts, pictures.applicability)
+        scorer = pictures.applicability
+        applicability = None if scorer is None else Applicability.of(facts, scorer)
         intervals = Intervals.of(facts, area_intervals) if model.refits else None
-        page |= _of_maps(MapPictures(facts, applicability, intervals, records), title)
+        page |= _of_maps(MapPictures(facts, applicability, intervals), title)
+        if zones is not None:
+            page |= {"held": held_table(facts, zones), "zones": zone_table(facts, zones)}
         page["cautions"] += map_cautions(facts, applicability)
         mapped = str(facts.grid)
         scenarios = tables.scenarios_text(facts)

@@ -19,6 +19,8 @@ from xsdm.report.shapley_charts import MOST_ROWS, some_sites
 from xsdm.report.style import style
 from xsdm.scorers.base import Scorer
 
+_DPI = 120
+_PAGE_DPI = 96
 _MOST_CURVES = 12
 _EXPLAINED_VALUES = 1200  # Sites times predictors, which is what Shapley values cost.
 _EXPLAINED_SITES = 40, 200
@@ -34,6 +36,11 @@ class Picture:
         cls, draw: Callable[[Figure], object], caption: str, size: tuple[float, float] = (5, 4.4)
     ) -> "Picture":
         return cls(as_png(draw, size), caption)
+
+    @property
+    def width(self) -> int:
+        """In a page's pixels. Drawn at its own size, every picture has type of one size."""
+        return round(int.from_bytes(self.png[16:20], "big") * _PAGE_DPI / _DPI)
 
     @property
     def data(self) -> str:
@@ -57,7 +64,7 @@ def as_png(draw: Callable[[Figure], object], size: tuple[float, float] = (5, 4.4
     buffer = io.BytesIO()
     with style():
         draw(figure)
-    figure.savefig(buffer, format="png", dpi=120, bbox_inches="tight", metadata={"Software": None})
+    figure.savefig(buffer, format="png", dpi=_DPI, bbox_inches="tight", metadata={"Software": None})
     return buffer.getvalue()
 
 
@@ -121,7 +128,7 @@ def _checks(model: Model, *, records: bool) -> list[Picture]:
         folds = "The survey's folds" if sites.is_integrated else "The folds"
         captions[plot.folds] = f"{folds}. Markers are presences."
     return [
-        _on_axes(draw, caption, (5.6 if draw == plot.folds else 4.6, 4.4))
+        _on_axes(draw, caption, (3.6 if draw == plot.folds else 3.1, 3.3))
         for draw, caption in captions.items()
     ]
 
@@ -131,8 +138,8 @@ def _on_axes(draw: Callable[..., object], caption: str, size: tuple[float, float
 
 
 def _applicability(model: Model, table: pd.DataFrame | None) -> Scorer | None:
-    has_weights = table is not None and (table["importance"] > 0).any()
+    weights = table["importance"] if table is not None and (table["importance"] > 0).any() else None
     try:
-        return applicability_scorer(model, table["importance"] if has_weights else None)
+        return applicability_scorer(model, weights)
     except ValueError:  # Its sites are all alike, or were all held out together.
         return None

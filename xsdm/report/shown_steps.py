@@ -109,6 +109,9 @@ class Shown:
             for dim, own in self._fewer.items()
         )
 
+    def without(self, dims: Sequence[Hashable]) -> "Shown":
+        return Shown({dim: own for dim, own in self.chosen.items() if dim not in dims}, self.titles)
+
     def take(self, layers: Layers) -> Layers:
         return layers.isel(self._fewer, missing_dims="ignore") if self._fewer else layers
 

@@ -25,7 +25,15 @@ SKY = "#56B4E9"
 YELLOW = "#F0E442"
 PALETTE = BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW
 """Okabe and Ito's colours, which stay distinct under every kind of colour blindness."""
+MUTED = (
+    *("#332288", "#88CCEE", "#44AA99", "#117733", "#999933"),
+    *("#DDCC77", "#CC6677", "#882255", "#AA4499"),
+)
+"""Paul Tol's, for a few classes more."""
+NO_DATA = "white"
 GREY = "#DDDDDD"
+"""On every map: unsuitable, or no effect."""
+INK = "#222222"
 _MARKERS = "os^Dv<>PX*hpd"
 
 _SETTINGS: dict[Any, object] = {

@@ -49,6 +49,10 @@ class Table:
     rows: list[list[str]]
     title: str = ""
 
+    @classmethod
+    def of(cls, columns: dict[str, list[str]], title: str) -> "Table":
+        return cls(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], title)
+
 
 def scores(model: Model) -> list[tuple[str, str, str, str]]:
     folds = model.fold_scores
@@ -143,12 +147,13 @@ def changes(facts: MapFacts, limits: pd.DataFrame | None) -> list[Table]:
 
 
 def scenarios_text(facts: MapFacts) -> str:
-    names = _scenario_names(facts)
+    names = scenario_names(facts)
     count = 0 if facts.whole.change is None else len(facts.whole.change)
-    return "; ".join(names) + (f"; among {count:,} in all" if count > len(names) else "")
+    text = "; ".join(names) + (f"; among {count:,} in all" if count > len(names) else "")
+    return text and f"{text}. The species {facts.atlas.choices.reach}"
 
 
-def _scenario_names(facts: MapFacts) -> pd.Series:
+def scenario_names(facts: MapFacts) -> pd.Series:
     """Of the rows of the table of change that the page has room for, by their position."""
     change = facts.atlas.change
     if change is None:
@@ -167,7 +172,7 @@ def _scenario_names(facts: MapFacts) -> pd.Series:
 
 def _change(facts: MapFacts, areas: Areas, limits: pd.DataFrame | None, title: str) -> Table:
     assert areas.change is not None
-    names = _scenario_names(facts)
+    names = scenario_names(facts)
     change = areas.change.iloc[names.index]
     if facts.atlas.model.training.family.is_count:
         amounts = {"Total now": "current", "Total then": "future", "No future data": "unknown"}
@@ -181,12 +186,12 @@ def _change(facts: MapFacts, areas: Areas, limits: pd.DataFrame | None, title: s
     columns = {"Scenario": list(names)}
     columns |= {heading: list(map(text, change[key])) for heading, key in amounts.items()}
     columns["Net change"] = [
-        f"{net:+.0f}%" if pd.notna(net) else "No range today" for net in change["change_percent"]
+        f"{net:+z.0f}%" if pd.notna(net) else "No range today" for net in change["change_percent"]
     ]
     if limits is not None:
         columns["90% interval"] = [
-            f"{lower:+.0f}% to {upper:+.0f}%" if pd.notna(lower) else ""
+            f"{lower:+z.0f}% to {upper:+z.0f}%" if pd.notna(lower) else ""
             for lower, upper in limits.reindex(change.index).to_numpy()
         ]
     columns["Area extrapolated"] = [f"{novel:.0f}%" for novel in change["novel"]]
-    return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], title)
+    return Table.of(columns, title)

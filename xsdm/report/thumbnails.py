@@ -22,7 +22,8 @@ def thumbnail(layer: xr.DataArray) -> xr.DataArray:
     layer = layer.assign_coords(grid.coordinates())
     if max(steps.values()) == 1:
         return layer
-    if layer.attrs.get("categorical") or layer.dtype == bool:
+    # A mean of similarities would move the edge where extrapolation begins.
+    if layer.attrs.get("categorical") or layer.dtype == bool or layer.name == "mess":
         return layer.isel({dim: slice(step // 2, None, step) for dim, step in steps.items()})
     layer = layer.transpose(..., *grid.dims)
     small = layer.isel({dim: slice(step - 1, None, step) for dim, step in steps.items()})

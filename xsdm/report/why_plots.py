@@ -15,11 +15,13 @@ from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, listing
 from xsdm.common.schema import as_names
 from xsdm.explain.shapley_values import BASELINE, shapley
+from xsdm.io.zones import ZoneSource
 from xsdm.prepare.sample import sample
 from xsdm.project import explanations
 from xsdm.report.labels import quantity
 from xsdm.report.limits import limiting_map
-from xsdm.report.maps import MOST_PANELS, Overlay, check_panels, draw_map
+from xsdm.report.maps import MOST_PANELS, check_panels, draw_map, lines_of
+from xsdm.report.overlay import Overlay
 from xsdm.report.plots_base import Plots
 from xsdm.report.shapley_charts import MOST_ROWS, draw_summary, draw_waterfall, some_sites
 from xsdm.report.shown_steps import Shown
@@ -125,9 +127,10 @@ class WhyPlots(Plots):
         reference: pd.DataFrame | xr.Dataset | None = None,
         figure: Figure | None = None,
         title: str | None = None,
+        borders: ZoneSource | None = None,
         **imshow: object,
     ) -> Axes | Array:
-        """A map of ``ds.sdm.shapley`` for each predictor: blue raises a prediction, red lowers it.
+        """A map of ``ds.sdm.shapley`` for each predictor: blue raises it, orange lowers it.
 
         Of a large grid, some 12,000 evenly spaced cells are explained.
 
@@ -139,6 +142,8 @@ class WhyPlots(Plots):
             By default the six of most effect.
         title
             Written above the maps.
+        borders
+            Lines or polygons to draw: a GeoDataFrame, or a file that GeoPandas reads.
         **imshow
             For matplotlib's ``imshow``, such as ``cmap``.
 
@@ -171,7 +176,9 @@ class WhyPlots(Plots):
             {"predictor": list(map(str, names)), **steps.titles},
         )
         check_panels(shown, None, values)
-        return draw_map(values, shown, Overlay(), None, figure, title, imshow)
+        return draw_map(
+            values, shown, Overlay(borders=lines_of(borders)), None, figure, title, imshow
+        )
 
     @described(shapley_maps)
     def limiting_factor(
@@ -181,6 +188,7 @@ class WhyPlots(Plots):
         ax: Axes | None = None,
         figure: Figure | None = None,
         title: str | None = None,
+        borders: ZoneSource | None = None,
         **imshow: object,
     ) -> Axes | Array:
         """What ``ds.sdm.limiting_factor`` finds outside the habitat; for counts, everywhere.
@@ -193,4 +201,4 @@ class WhyPlots(Plots):
         env = self._env(env)
         shown = self._shown(env, ax)
         layer = limiting_map(self._model.potential, self._coarse(env, shown))
-        return draw_map(layer, shown, Overlay(), ax, figure, title, imshow)
+        return draw_map(layer, shown, Overlay(borders=lines_of(borders)), ax, figure, title, imshow)

@@ -160,4 +160,4 @@ class BackgroundFigures:
         if pair is None:
             leading = contributions(model).index[:LEADING]
             pair = interactions(model, leading).index[0]
-        return model.plot.interaction(*pair)
+        return model.plot.interaction(*pair, surface=True)
