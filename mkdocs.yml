@@ -37,6 +37,7 @@ nav:
       - Time, depth and surroundings: time.md
       - Why here, and how sure: explain.md
       - From maps to decisions: decisions.md
+      - Comparing niches: niches.md
       - The two papers: papers.md
       - Scaling up: scaling.md
       - The command line: command-line.md
@@ -59,6 +60,7 @@ nav:
       - Surroundings: benchmarks/focal.md
       - Explanations and intervals: benchmarks/explanations.md
       - Zones: benchmarks/zonal.md
+      - Niches: benchmarks/niches.md
       - Maps: benchmarks/maps.md
       - Other shapes of input: benchmarks/shapes.md
       - Fitting: benchmarks/fits.md

@@ -27,6 +27,7 @@ SUITES = (
     "focal",
     "explanations",
     "zonal",
+    "niches",
 )
 ROOT = Path(__file__).parents[1]
 

@@ -24,10 +24,13 @@ from .io.write import write as write
 from .prepare.pca import PCA as PCA
 from .prepare.scenarios import open_scenarios as open_scenarios
 from .prepare.scenarios import stack_scenarios as stack_scenarios
-from .prepare.selection import select_predictors as select_predictors
 from .prepare.sources import georeference as georeference
 from .project.change import RangeChange as RangeChange
 from .project.change import range_change as range_change
+from .project.overlap import niche_overlap as niche_overlap
 from .report.model_plots import ModelPlots as ModelPlots
 from .sites.area import StudyArea as StudyArea
+from .sites.selection import select_predictors as select_predictors
 from .sites.table import Sites as Sites
+from .studies.niche_shift import NicheShift as NicheShift
+from .studies.niche_shift import niche_shift as niche_shift

@@ -10,7 +10,6 @@ from .prepare.masks import background_mask as background_mask
 from .prepare.pca import pca as pca
 from .prepare.pca import transform as transform
 from .prepare.sample import sample as sample
-from .prepare.selection import select_predictors as select_predictors
 from .prepare.sources import atlas_points as atlas_points
 from .prepare.sources import describe_sources as describe_sources
 from .prepare.sources import range_points as range_points
@@ -21,14 +20,18 @@ from .project.area import area as area
 from .project.area import binary as binary
 from .project.centre import centre as centre
 from .project.change import variance_shares as variance_shares
+from .project.endemism import weighted_richness as weighted_richness
 from .project.explanations import limiting_factor as limiting_factor
 from .project.explanations import shapley as shapley
 from .project.interval import area_interval as area_interval
 from .project.interval import interval as interval
 from .project.novelty import novelty as novelty
+from .project.overlap import niche_overlap as niche_overlap
 from .project.predict import predict as predict
 from .project.predict import richness as richness
 from .project.predict import uncertainty as uncertainty
 from .project.zonal import protected as protected
 from .project.zonal import zonal as zonal
 from .report.maps import plot_map as plot_map
+from .sites.selection import select_predictors as select_predictors
+from .studies.niche_shift import niche_shift as niche_shift

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
     from xsdm.fitting.ensemble import ModelLike
     from xsdm.fitting.refitter import Refitter
+    from xsdm.io.zones import ZoneSource
     from xsdm.prepare.pca import PCA
     from xsdm.report.model_plots import ModelPlots
 
@@ -365,6 +366,10 @@ class Model:
         dropped: pd.DataFrame | None = None,
         title: str | None = None,
         records: bool = True,
+        zones: ZoneSource | None = None,
+        by: Hashable | None = None,
+        dispersal: str | float = "unlimited",
+        borders: ZoneSource | None = None,
         overwrite: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
@@ -385,6 +390,14 @@ class Model:
         records
             False leaves the sites, and the edge of the study area, off the maps: for a species
             whose locations are confidential. A spatial model is then reported as ``potential``.
+        zones
+            Reserves or other polygons, or their file, for the share of habitat that lies in them.
+        by
+            The column that names each zone, for a table with a row for each.
+        dispersal
+            For range change: "unlimited", "none", or the km that the species can move.
+        borders
+            Lines or polygons to draw on the maps, or their file.
         overwrite
             Replace an existing file.
         storage_options
@@ -400,6 +413,10 @@ class Model:
             dropped=dropped,
             title=title,
             records=records,
+            zones=zones,
+            by=by,
+            dispersal=dispersal,
+            borders=borders,
             overwrite=overwrite,
             storage_options=storage_options,
         )

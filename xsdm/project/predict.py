@@ -14,6 +14,7 @@ from xsdm.common.docstrings import described
 from xsdm.common.labelled import Map
 from xsdm.common.version import __version__
 from xsdm.fitting.model import Model
+from xsdm.project.presence import prepare_presences
 from xsdm.project.scoring import (
     AnyModel,
     Key,
@@ -27,8 +28,7 @@ from xsdm.project.scoring import (
     score_sum,
     stack_for,
 )
-from xsdm.scorers.compose import Spread, Stacked, chain
-from xsdm.scorers.curves import at_least
+from xsdm.scorers.compose import Spread, Stacked
 from xsdm.scorers.refits import with_refits
 
 _MODELS_PER_TASK = 16  # Bounds a task's output, however many models there are.
@@ -165,26 +165,10 @@ def richness(
     DataArray
         ``richness`` as float32, NaN where any model lacks a predictor; lazy if the layers are.
     """
-    if any(family_for(model).is_count for model in models.values()):
-        raise ValueError(
-            "Models of counts give abundance, which says nothing of how many species there are. "
-            "Sum the maps of predict for total abundance, or fit presence and absence for richness."
-        )
-    if binary is None:
-        binary = not all(map(_gives_probabilities, models.values()))
-    species = []
-    for model in models.values():
-        prepared = prepare(model, env, clamp=clamp, check_units=check_units)
-        if binary:
-            prepared = replace(prepared, scorer=chain(prepared.scorer, at_least(model.threshold)))
-        species.append(prepared)
+    species = prepare_presences(models, env, binary=binary, clamp=clamp, check_units=check_units)
     stack = stack_for(env, species)
     data = score_sum(stack, species, "richness")
     return cast(Map, stack.wrap(data, "richness", units="species", xsdm_version=__version__))
-
-
-def _gives_probabilities(model: AnyModel) -> bool:
-    return isinstance(model, Model) and bool(model.provenance.get("probabilities"))
 
 
 def _map(
