@@ -100,7 +100,7 @@ class CheckPlots(Plots):
         ax.set_xlabel(f"Share of {self._model.training.family.zeros} called suitable")
         ax.set_ylabel("Share of presences found")
         ax.set_aspect(1)
-        ax.legend(loc="lower right", fontsize="x-small", handlelength=1.2, labelspacing=0.25)
+        ax.legend(loc="lower right")
         return ax
 
     @styled

@@ -15,7 +15,18 @@ from matplotlib.colors import (
 
 from xsdm.arrays import Array
 from xsdm.common.schema import class_labels
-from xsdm.report.style import BLUE, GREEN, GREY, MUTED, ORANGE, PALETTE, SKY, YELLOW
+from xsdm.report.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    MUTED,
+    ORANGE,
+    PALETTE,
+    PURPLE,
+    SKY,
+    VERMILION,
+    YELLOW,
+)
 
 _ramp = LinearSegmentedColormap.from_list
 # None holds white, which is kept for no data. Each side darkens steadily, and so prints in grey.
@@ -37,6 +48,7 @@ _TWO_CLASSES = {
     "presence": {0: "unsuitable", 1: "suitable"},
     "applicable": {0: "not applicable", 1: "applicable"},
 }
+_LIMITS = ORANGE, BLUE, YELLOW, PURPLE, SKY, VERMILION, _STABLE
 _UNLIMITED = ("none", "suitable")
 _DIVERGING = ("shapley", "abundance_change")
 _TOP = 0.995  # A few extreme cells must not take the whole scale.
@@ -91,9 +103,8 @@ def _class_colours(name: str, labels: list[str]) -> list[str] | Array:
     if len(labels) <= len(_FIXED_CLASSES.get(name, ())):
         return _FIXED_CLASSES[name][: len(labels)]
     count = len(labels)
-    if name == "limiting_factor" and labels[-1] in _UNLIMITED and count <= len(PALETTE) + 1:
-        others = [shade for shade in (*PALETTE, _STABLE) if shade != GREEN]
-        return [*others[: count - 1], GREEN]  # As habitat is on every map.
+    if name == "limiting_factor" and labels[-1] in _UNLIMITED and count <= len(_LIMITS) + 1:
+        return [*_LIMITS[: count - 1], GREEN]  # As habitat is on every map.
     if count > len(MUTED):
         return np.asarray(mpl.colormaps["cividis"](np.linspace(0, 1, count)))
     return list((PALETTE if count <= len(PALETTE) else MUTED)[:count])

@@ -19,10 +19,11 @@ from xsdm.report.borders import Borders
 from xsdm.report.marks import Marks
 from xsdm.report.style import INK
 
+_ZONES = "#AA3377"
 _HATCH = "////"
 _HATCH_VEIL = (1, 1, 1, 0.3)  # So that the lines show on dark cells.
 _SPECKLED = 0.15  # Of the edges between cells. More are the gaps of clouds, and no coast.
-_SAME_SCALE = 1.15
+_SAME_SCALE = 1.3  # The widest cell over the narrowest, up to which one bar serves all.
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,13 @@ class Overlay:
         """The same in every panel. The results here are keys for a legend."""
         keys: dict[str, Artist] = {}
         halo = [withStroke(linewidth=1.5, foreground="white", alpha=0.6)]
-        for label, lines, shade in ("borders", self.borders, INK), ("zones", self.zones, "#AA3377"):
+        for lines, shade in (self.borders, INK), (self.zones, _ZONES):
             if lines is not None:
                 x, y = lines.on(grid)
                 for ax in axes:
                     ax.plot(x, y, color=shade, linewidth=0.7, path_effects=halo)
-                keys[label] = Line2D([], [], color=shade, linewidth=0.7, label=label)
-        keys.pop("borders", None)  # They need no explaining.
+        if self.zones is not None:
+            keys["zones"] = Line2D([], [], color=_ZONES, linewidth=0.7, label="zones")
         if self.edge is not None:
             x, y, inside = _contoured(self.edge)
             if inside.min() < 0.5 < inside.max():
@@ -102,10 +103,10 @@ def draw_scale_bar(ax: Axes, grid: Grid) -> None:
     power = 10 ** np.floor(np.log10(room))
     km = max(step * power for step in (1, 2, 5) if step * power <= room)
     label = f"{km:,.0f} km" if km >= 1 else f"{1000 * km:g} m"
-    if np.nanmax(widths) > _SAME_SCALE**2 * np.nanmin(widths):
+    if np.nanmax(widths) > _SAME_SCALE * np.nanmin(widths):
         latitude = grid.y.low + grid.y.span / 2
         there = f"{abs(latitude):.0f}°{'S' if latitude < 0 else 'N'}"
-        label += f" at {there if grid.is_geographic else 'the centre'}"
+        label += f"\nat {there if grid.is_geographic else 'the centre'}"
     length = km / middle * abs(grid.x.step)
     font = {"size": "x-small"}
     bar = AnchoredSizeBar(ax.transData, length, label, "lower right", 0.3, 0.3, fontproperties=font)

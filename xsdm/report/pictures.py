@@ -128,7 +128,7 @@ def _checks(model: Model, *, records: bool) -> list[Picture]:
         folds = "The survey's folds" if sites.is_integrated else "The folds"
         captions[plot.folds] = f"{folds}. Markers are presences."
     return [
-        _on_axes(draw, caption, (3.6 if draw == plot.folds else 3.1, 3.3))
+        _on_axes(draw, caption, (5.6 if draw == plot.folds else 4.2, 4))
         for draw, caption in captions.items()
     ]
 
