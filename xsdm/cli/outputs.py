@@ -41,7 +41,11 @@ def save_model_results(
     dispersal: str | float = "unlimited",
     borders: ZoneSource | Borders | None = None,
     records: bool = True,
-) -> None:
+) -> tuple[MapFacts, pd.DataFrame | None]:
+    """The result is what was measured, and the table of ``zones.csv``.
+
+    The lazy maps of the facts' atlas can no longer be computed.
+    """
     choices = Choices.of(records=records, dispersal=dispersal, zones=zones, by=by, borders=borders)
     model.save(out / "model.xsdm")
     folds = model.fold_scores.rename(lambda fold: f"fold {fold + 1}").T
@@ -56,8 +60,8 @@ def save_model_results(
             atlas = atlas.stored(Path(scratch))
             facts = map_facts(atlas)
             in_zones = ZoneFacts.of(atlas, choices.zones) if choices.zones else None
-        if in_zones is not None:
-            _write_zones(in_zones, out, is_count=atlas.habitat is None)
+        is_count = model.training.family.is_count
+        by_zone = _write_zones(in_zones, out, is_count=is_count) if in_zones else None
         limits = _write_intervals(facts, env, future, out) if model.refits else None
         stage("Writing the maps and the report")
         report = partial(
@@ -73,6 +77,7 @@ def save_model_results(
         with meanwhile(partial(_write_pages, report, facts, out)) as written:
             _write_rasters(atlas, out)
         written()
+    return facts, by_zone
 
 
 def _write_pages(rendered: Callable[[], Report], facts: MapFacts, out: Path) -> None:
@@ -127,7 +132,7 @@ def _write_intervals(
     return table
 
 
-def _write_zones(zones: ZoneFacts, out: Path, *, is_count: bool) -> None:
+def _write_zones(zones: ZoneFacts, out: Path, *, is_count: bool) -> pd.DataFrame | None:
     """With a future, a row for each scenario, and the present in every one."""
     amount, inside = ("total", "protected_total") if is_count else ("habitat_km2", "protected_km2")
     held = zones.held.rename(amount=amount, inside=inside, percent="protected_percent")
@@ -137,11 +142,13 @@ def _write_zones(zones: ZoneFacts, out: Path, *, is_count: bool) -> None:
         write_csv(held.to_dataframe(), out / "protected.csv")
     else:
         write_csv(held.expand_dims(when=["present"]).to_dataframe(), out / "protected.csv")
-    if zones.present is not None:
-        table = zones.present.rename(amount=amount).to_dataframe(zones.present["amount"].dims)
-        if zones.change is not None:
-            table = zones.change.join(table)[[*table, *zones.change]]
-        write_csv(table, out / "zones.csv")
+    if zones.present is None:
+        return None
+    table = zones.present.rename(amount=amount).to_dataframe(zones.present["amount"].dims)
+    if zones.change is not None:
+        table = zones.change.join(table)[[*table, *zones.change]]
+    write_csv(table, out / "zones.csv")
+    return pd.DataFrame(table)
 
 
 def _both_areas(facts: MapFacts, table_of: Callable[[Areas], pd.DataFrame]) -> pd.DataFrame:

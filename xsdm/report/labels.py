@@ -55,9 +55,7 @@ def sentence(text: object) -> str:
 
 
 def share(percent: float) -> str:
-    """One that is small is not said to be 0%."""
-    if not percent:
-        return "none"
+    """Never 0%, which a sample of cells cannot show."""
     return "less than 1%" if percent < 1 else f"{percent:.0f}%"
 
 

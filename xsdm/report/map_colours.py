@@ -50,7 +50,8 @@ _TWO_CLASSES = {
 }
 _LIMITS = ORANGE, BLUE, YELLOW, PURPLE, SKY, VERMILION, _STABLE
 _UNLIMITED = ("none", "suitable")
-_DIVERGING = ("shapley", "abundance_change")
+_DIVERGING = ("shapley", "abundance_change", "richness_change")
+_AMOUNTS = ("abundance", "richness", "weighted_richness")
 _TOP = 0.995  # A few extreme cells must not take the whole scale.
 _SKEWED = 8  # Times the median, from which the scale follows the square root.
 
@@ -86,7 +87,7 @@ def colouring_of(layer: xr.DataArray, classes: dict[float, str] | None) -> dict[
     if layer.name in _DIVERGING:
         reach = _top(np.abs(known))
         return {"cmap": _BOTH_WAYS, "norm": Normalize(-reach, reach)}
-    if layer.name == "abundance" and known.min() >= 0:
+    if layer.name in _AMOUNTS and known.min() >= 0:
         top = _top(known)
         is_skewed = top > _SKEWED * np.median(known)
         return {"cmap": RISING, "norm": PowerNorm(0.5 if is_skewed else 1, 0, top)}

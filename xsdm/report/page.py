@@ -1,7 +1,7 @@
 """One self-contained HTML page about a model."""
 
 import tempfile
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -127,10 +127,14 @@ def render(
         mapped = str(facts.grid)
         scenarios = tables.scenarios_text(facts)
     page["odmap"] = odmap(model, title, reasons, mapped, scenarios)
+    return Report(filled("page.html", page), page["main"].png if "main" in page else b"")
+
+
+def filled(template: str, values: Mapping[str, object]) -> str:
+    """Text among the values stays text."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader("xsdm.report", "."), autoescape=True)
     templates.filters |= {"rounded": rounded, "share": share}
-    html = templates.get_template("page.html").render(page)
-    return Report(html, page["main"].png if "main" in page else b"")
+    return templates.get_template(template).render(values)
 
 
 def _of_maps(maps: MapPictures, title: str) -> dict[str, Any]:
