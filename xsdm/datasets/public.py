@@ -7,7 +7,6 @@ from importlib.resources import files
 import geopandas as gpd
 
 from xsdm.common.labelled import Predictors
-from xsdm.common.messages import require
 from xsdm.io.locations import PathLike
 from xsdm.io.occurrences import read_occurrences
 from xsdm.io.predictors import open_predictors
@@ -40,7 +39,8 @@ def bradypus(
     env, records
         The predictors, of which ``biome`` is categorical, and the records as points.
     """
-    pooch = require("pooch", "datasets")
+    import pooch  # Late, since the virtual data need no HTTP client.
+
     store = pooch.create(cache or pooch.os_cache("xsdm") / "bradypus", base_url)
     with files(__package__).joinpath("bradypus.sha256").open() as checksums:
         store.load_registry(checksums)

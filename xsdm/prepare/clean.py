@@ -31,6 +31,13 @@ from xsdm.prepare.matching import Match, match_option, match_steps, stepped
 
 _OBSCURED_M = 22_000
 """iNaturalist moves an obscured record to anywhere in its cell of 0.2°."""
+_CENTROID_M = 2000
+"""Gazetteers differ by about so much on where a country's centre is."""
+_GEOSPATIAL_ISSUE = re.compile(
+    r"\b(?:ZERO_COORDINATE|COORDINATE_INVALID|COORDINATE_OUT_OF_RANGE|COUNTRY_COORDINATE_MISMATCH"
+    r"|PRESUMED_SWAPPED_COORDINATE|PRESUMED_NEGATED_L(?:AT|ONG)ITUDE)\b"
+)
+"""Those behind GBIF's ``hasGeospatialIssue``. Its other issues, such as rounding, are harmless."""
 
 
 @described(match_option)
@@ -46,6 +53,7 @@ def clean(
     by: str | None = "auto",
     response: Hashable | Literal[False] | None = None,
     wild_only: bool = True,
+    gbif_flags: bool = True,
     date_column: str | None = None,
     uncertainty_column: str | None = None,
 ) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
@@ -82,6 +90,9 @@ def clean(
         keeps rows that are marked absent.
     wild_only
         Drop records marked as fossils, living collections, captive or cultivated.
+    gbif_flags
+        Drop records to which GBIF's own columns give a geospatial issue, or a place within 2 km
+        of a country's centroid, where records of unknown place are often put.
     date_column
         The column of dates or years, if its name is not one that the usual providers give it.
     uncertainty_column
@@ -122,6 +133,8 @@ def clean(
         for reason, is_marked in not_wild(notes).items():
             reasons.drop(is_marked, reason)
     _drop_bad_coordinates(reasons, places)
+    if gbif_flags:
+        _drop_flagged_by_gbif(reasons, notes)
     if max_uncertainty_m is not None:
         metres = _uncertainty_m(notes, uncertainties)
         reasons.drop(metres > max_uncertainty_m, "coordinate uncertainty")
@@ -200,6 +213,18 @@ def _drop_bad_coordinates(reasons: _Reasons, places: Places) -> None:
         impossible = (np.abs(places.y) > 90) | (places.x < -180) | (places.x > 360)
         reasons.drop(impossible, "impossible coordinates")
     reasons.drop((places.x == 0) & (places.y == 0), "zero coordinates")
+
+
+def _drop_flagged_by_gbif(reasons: _Reasons, records: pd.DataFrame) -> None:
+    is_flagged = says(records, ("hasgeospatialissue", "hasgeospatialissues"), YES)
+    for column in columns_named(records, ("issue", "issues")):
+        position, distinct = pd.factorize(column.astype(str))
+        matches = [bool(_GEOSPATIAL_ISSUE.search(issues)) for issues in distinct]
+        is_flagged |= np.array([*matches, False])[position]
+    reasons.drop(is_flagged, "geospatial issue")
+    for column in columns_named(records, ("distancefromcentroidinmeters",)):
+        metres = pd.to_numeric(column, errors="coerce").astype(float).to_numpy()
+        reasons.drop(metres < _CENTROID_M, "country centroid")
 
 
 def _uncertainty_m(records: pd.DataFrame, stated: list[pd.Series]) -> Array:

@@ -1,0 +1,5 @@
+"""Records, climate and borders from public services: fetched when asked for, and then cached."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
