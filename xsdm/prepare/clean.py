@@ -129,12 +129,7 @@ def clean(
     notes = records.drop(columns=list(env.data_vars), errors="ignore")
     if response is None:
         reasons.drop(marked_absent(notes), "marked absent")
-    if wild_only:
-        for reason, is_marked in not_wild(notes).items():
-            reasons.drop(is_marked, reason)
-    _drop_bad_coordinates(reasons, places)
-    if gbif_flags:
-        _drop_flagged_by_gbif(reasons, notes)
+    _drop_implausible(reasons, notes, places, wild_only=wild_only, gbif_flags=gbif_flags)
     if max_uncertainty_m is not None:
         metres = _uncertainty_m(notes, uncertainties)
         reasons.drop(metres > max_uncertainty_m, "coordinate uncertainty")
@@ -205,6 +200,24 @@ def _chosen(records: pd.DataFrame, name: str | None, usual: tuple[str, ...]) -> 
         return columns_named(records, usual)
     check_choice("column", name, records.columns)
     return [records[name]]
+
+
+def plausible(records: gpd.GeoDataFrame, *, wild_only: bool = True) -> gpd.GeoDataFrame:
+    """The records whose places ``clean`` would trust, before there are layers to judge them by."""
+    reasons = _Reasons(len(records))
+    _drop_implausible(reasons, records, Places.of(records), wild_only=wild_only, gbif_flags=True)
+    return records[reasons.kept]
+
+
+def _drop_implausible(
+    reasons: _Reasons, notes: pd.DataFrame, places: Places, *, wild_only: bool, gbif_flags: bool
+) -> None:
+    if wild_only:
+        for reason, is_marked in not_wild(notes).items():
+            reasons.drop(is_marked, reason)
+    _drop_bad_coordinates(reasons, places)
+    if gbif_flags:
+        _drop_flagged_by_gbif(reasons, notes)
 
 
 def _drop_bad_coordinates(reasons: _Reasons, places: Places) -> None:

@@ -115,15 +115,7 @@ def _path(name: str, scenario: Scenario | None) -> str:
 
 
 def _band(service: Service, name: str, scenario: Scenario | None, box: Box | None) -> Band:
-    path, uncut = fetch_window(service, _path(name, scenario), box)
-    band = climate.open_bands(path)[0]
-    if uncut is not None:
-        # Cached files may be windows or whole, and the checks compare the same cells of each.
-        layer = climate.cropped(band.layer, uncut)
-        band = band._replace(layer=layer)
-    if box is not None:
-        rows, columns = (side // 200 + 1 for side in band.layer.shape)
-        band = band._replace(sample=band.layer[::rows, ::columns].to_numpy())
+    band = climate.open_bands(fetch_window(service, _path(name, scenario), box))[0]
     return _in_shared_units(name, band)
 
 
@@ -134,7 +126,7 @@ def _in_shared_units(name: str, band: Band) -> Band:
         return _converted(band, np.nan_to_num)
     if name == "bio3" and values.size and values.max() <= 1.1:  # A ratio, not a percentage.
         return _converted(band, lambda ratio: ratio * 100)
-    if quantity(name) == TEMPERATURE and values.size and values.min() > 170:
+    if quantity(name) == TEMPERATURE and values.size and 170 < np.median(values) < 350:
         return _converted(band, lambda kelvin: kelvin - _ZERO_CELSIUS)
     return band
 

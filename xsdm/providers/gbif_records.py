@@ -104,7 +104,9 @@ def gbif(
             service, f"search-{digest(question)}", lambda: _search(service, *question), refresh
         )
     if answer["is_synonym"]:
-        warn(f"GBIF takes {name!r} for a synonym of {answer['species']!r}, whose records these are.")
+        warn(
+            f"GBIF takes {name!r} for a synonym of {answer['species']!r}, whose records these are."
+        )
     if len(answer["rows"]) < answer["count"]:
         warn(
             f"GBIF counted {answer['count']:,} records, but its pages held {len(answer['rows']):,} "
@@ -155,7 +157,9 @@ def _filters(
     return filters
 
 
-def _search(service: Service, name: str, kingdom: str | None, checklist: str, filters: Json) -> Json:
+def _search(
+    service: Service, name: str, kingdom: str | None, checklist: str, filters: Json
+) -> Json:
     taxon = match_name(service, name, kingdom, checklist)
     query = filters | {
         "taxonKey": taxon.key,

@@ -10,7 +10,9 @@ from xsdm.providers.credits import Credit
 from xsdm.providers.service import Service
 
 _URL = "https://naciscdn.org/naturalearth"
-_CREDIT = Credit("Natural Earth", "Made with Natural Earth, naturalearthdata.com.", "Public domain.")
+_CREDIT = Credit(
+    "Natural Earth", "Made with Natural Earth, naturalearthdata.com.", "Public domain."
+)
 # The plain ISO columns lack some countries, such as France and Norway.
 _COLUMNS = {"ADMIN": "name", "ISO_A2_EH": "iso2", "ISO_A3_EH": "iso3", "CONTINENT": "continent"}
 _NO_CODE = "-99"

@@ -7,22 +7,21 @@ import numpy as np
 import rasterio
 import requests
 from affine import Affine
-from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
-from rasterio.io import DatasetReader
+from fsspec.spec import AbstractFileSystem
 from rasterio.windows import Window
 
 from xsdm.common.parallel import progress
 from xsdm.grid.grid import Grid
+from xsdm.io.drafts import draft_folder
 from xsdm.io.gdal_file import GdalFile
 from xsdm.io.gdal_mount import Neighbourhood
 from xsdm.io.locations import Location
-from xsdm.io.raster_files import _file_grid
+from xsdm.io.raster_files import gdal_layers
 from xsdm.providers.climate import part_of
 from xsdm.providers.regions import Box, column_runs
 from xsdm.providers.service import Service, digest
 
 _PARTIAL_CONTENT = 206
-_BLOCK_BYTES = 2**16
 _STRIP_ROWS = 512
 
 
@@ -33,6 +32,7 @@ class _NoRangesError(OSError):
 class _RemoteFile(AbstractFileSystem):
     """One file of a service, so that GDAL's reads have the same retries as any other request."""
 
+    protocol = "https", "http"
     cachable = False
 
     def __init__(self, service: Service, path: str) -> None:
@@ -52,12 +52,13 @@ class _RemoteFile(AbstractFileSystem):
         return self._service.get(self._path, read, headers=headers)
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
-        if path != self._path:
+        if path != self._service.address(self._path):
             raise FileNotFoundError(path)
         return {"name": path, "size": self._size, "type": "file"}
 
     def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
-        return [self.info(self._path) if detail else self._path]
+        address = self._service.address(self._path)
+        return [self.info(address) if detail else address]
 
     def cat_file(
         self, path: str, start: int | None = None, end: int | None = None, **_: Any
@@ -65,30 +66,31 @@ class _RemoteFile(AbstractFileSystem):
         start, end, _step = slice(start, end).indices(self._size)
         return self._range(start, end)[0] if start < end else b""
 
-    def _open(self, path: str, mode: str = "rb", **_: Any) -> AbstractBufferedFile:
-        return AbstractBufferedFile(self, path, block_size=_BLOCK_BYTES, size=self._size)
 
-
-def fetch_window(service: Service, path: str, box: Box | None) -> tuple[Path, Box | None]:
-    """A cached file that covers the box, and the box again if the file is yet to be cut to it."""
-    if box is None or (service.folder / Path(path).name).exists():
-        return service.file(path), box
+def fetch_window(service: Service, path: str, box: Box | None) -> Path:
+    """A cached file that holds the box, or else the world."""
+    if box is None:
+        return service.file(path)
 
     def copy(draft: Path) -> None:
-        location = Location(_RemoteFile(service, path), path)
-        with GdalFile(Neighbourhood(location)).open() as raster:
-            _copy_window(raster.dataset, _file_grid(raster.dataset, location), box, draft)
+        whole = service.folder / Path(path).name
+        if whole.exists():
+            return _copy_window(Location.of(whole), box, draft)
+        try:
+            remote = _RemoteFile(service, path)
+        except _NoRangesError:
+            with draft_folder(service.folder) as folder:
+                service.download(path, folder / whole.name)
+                return _copy_window(Location.of(folder / whole.name), box, draft)
+        return _copy_window(Location(remote, service.address(path)), box, draft)
 
-    try:
-        return service.cached(f"{Path(path).stem}-{digest(box)}.tif", copy), None
-    except _NoRangesError:
-        return service.file(path), box
+    return service.cached(f"{Path(path).stem}-{digest(box)}.tif", copy)
 
 
-def _copy_window(source: DatasetReader, grid: Grid, box: Box, target: Path) -> None:
+def _copy_window(location: Location, box: Box, target: Path) -> None:
     """The values stay as they are stored, with their scale and offset."""
+    grid = Grid.of(gdal_layers(location, "auto")[0].build(None))
     rows, columns = box.cells(grid)
-    runs = column_runs(columns, source.width)
     profile = {
         "height": len(rows),
         "width": len(columns),
@@ -97,10 +99,13 @@ def _copy_window(source: DatasetReader, grid: Grid, box: Box, target: Path) -> N
         "compress": "deflate",
         "bigtiff": "if_safer",
     }
+    runs = column_runs(columns, grid.x.size)
     with (
-        rasterio.open(target, "w", **(source.meta | profile)) as copy,
-        progress(Path(source.name).name, len(rows)) as bar,
+        GdalFile(Neighbourhood(location)).open() as raster,
+        rasterio.open(target, "w", **(raster.dataset.meta | profile)) as copy,
+        progress(location.name.name, len(rows)) as bar,
     ):
+        source = raster.dataset
         copy.scales = source.scales
         copy.offsets = source.offsets
         for top in range(0, len(rows), _STRIP_ROWS):

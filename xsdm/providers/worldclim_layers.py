@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -187,24 +188,20 @@ def _mosaic(service: Service, group: str, scenario: Scenario | None, box: Box) -
     rows = _tile_range(90 - box.north, 90 - box.south)
     columns = _tile_range(box.west + 180, box.east + 180)
     tiles: dict[tuple[int, int], Layers] = {}
-    for row in rows:
-        for column in columns:
-            number = _TILES_AROUND * row + column % _TILES_AROUND + 1
-            if bands := _tile(service, group, scenario, number):
-                tiles[row, column] = climate.checked(bands)
-                own = _tile_grid(bands, row, column)
+    for row, column in product(rows, columns):
+        number = _TILES_AROUND * row + column % _TILES_AROUND + 1
+        if bands := _tile(service, group, scenario, number):
+            _check_place(bands, row, column)
+            tiles[row, column] = climate.checked(bands)
     if not tiles:
+        # Nothing came, so the gaps may be the server's fault, and must not be remembered.
+        for gap in service.folder.glob("*.missing"):
+            gap.unlink()
         raise ValueError(f"WorldClim has no values for this in the region {tuple(box)}.")
-    last_row, last_column = list(tiles)[-1]
-    height, width = own.shape
-    own = replace(own, x=replace(own.x, first=_TILE_DEGREES * last_column - 180 + own.x.step / 2))
-    grid = climate.part_of(
-        own,
-        range((rows.start - last_row) * height, (rows.stop - last_row) * height),
-        range((columns.start - last_column) * width, (columns.stop - last_column) * width),
-    )
+    first = next(iter(tiles.values()))
+    grid = _spanning(Grid.of(next(iter(first.values()))), rows, columns)
     layers = {}
-    for name, example in tiles[last_row, last_column].items():
+    for name, example in first.items():
         sea = da.full_like(example.data, np.nan)
         planes = {place: tile[name].data for place, tile in tiles.items()}
         blocks = [[planes.get((row, column), sea) for column in columns] for row in rows]
@@ -216,12 +213,21 @@ def _tile_range(start: float, end: float) -> range:
     return range(math.floor(start / _TILE_DEGREES), math.ceil(end / _TILE_DEGREES))
 
 
-def _tile_grid(bands: dict[str, Band], row: int, column: int) -> Grid:
-    """Its grid, if it lies where its number says."""
+def _spanning(tile: Grid, rows: range, columns: range) -> Grid:
+    """The grid of these tiles together."""
+    x = _TILE_DEGREES * columns.start - 180 + tile.x.step / 2
+    y = 90 - _TILE_DEGREES * rows.start + tile.y.step / 2
+    return replace(
+        tile,
+        x=replace(tile.x, first=x, size=tile.x.size * len(columns)),
+        y=replace(tile.y, first=y, size=tile.y.size * len(rows)),
+    )
+
+
+def _check_place(bands: dict[str, Band], row: int, column: int) -> None:
     grid = Grid.of(next(iter(bands.values())).layer)
     west = _TILE_DEGREES * (column % _TILES_AROUND) - 180
     south = 90 - _TILE_DEGREES * (row + 1)
     found = grid.x.low, grid.y.low, grid.x.span, grid.y.span
     if not np.allclose(found, (west, south, _TILE_DEGREES, _TILE_DEGREES), atol=grid.x.step / 10):
         raise climate.rejected(bands.values(), f"it does not fill its place ({grid})")
-    return grid
