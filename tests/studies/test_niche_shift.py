@@ -83,11 +83,8 @@ def test_an_invader_on_layers(env):
     masks = (valid & west), (valid & ~west)
     masked = niche_shift(env.chunk(40), native, invaded, mask=masks, repeats=0)
     assert_close(masked.indices, found.indices)
-    assert "km of the records" in repr(
-        niche_shift(
-            env, native[native.geometry.y > native.geometry.y.quantile(0.8)], invaded, repeats=0
-        )
-    )
+    regions = niche_shift(env, native, invaded, repeats=0).regions
+    assert all("km of the records" in region for region in regions.values())
 
 
 def test_regions_with_nothing_in_common(tables):

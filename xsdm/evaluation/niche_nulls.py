@@ -10,7 +10,7 @@ from xsdm.evaluation.niche_space import SIDE, Range, cells_of, overlap
 
 _TIE = 1e-12
 _FEWEST_DUE = 10
-_LEAST_RATIO = 0.1  # Beyond it, neighbours from across the edge of a region mislead.
+_LEAST_RATIO = 0.25  # Beyond it, neighbours from across the edge of a region mislead.
 
 
 def equivalency_null(
@@ -52,7 +52,7 @@ def _log_odds(points: Array, first: Array, second: Array) -> Array:
     both = np.concatenate([first, second])
     # So that the smaller background has its due among the neighbours, however large the other.
     fewest = min(len(first), len(second))
-    due = max(np.sqrt(fewest) / 4, _FEWEST_DUE)
+    due = max(np.sqrt(fewest) / 2, _FEWEST_DUE)
     neighbours = min(round(due * len(both) / fewest), len(both))
     _, nearest = KDTree(both).query(points, neighbours)
     from_first = (nearest < len(first)).sum(axis=1)

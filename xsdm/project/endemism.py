@@ -77,7 +77,8 @@ def weighted_richness(
 
 def _chunked(stack: Stack) -> Stack:
     arrays = stack.lazy_arrays(stack.chunks)
-    variables = [each.copy(data=array) for each, array in zip(stack.variables, arrays, strict=True)]
+    pairs = zip(stack.variables, arrays, strict=True)
+    variables = [xr.Variable(each.dims, array, each.attrs, each.encoding) for each, array in pairs]
     return replace(stack, variables=tuple(variables))
 
 

@@ -78,7 +78,7 @@ def _percent(share: float) -> str:
 
 
 def _draw_test(shift: NicheShift, test: str, ax: Axes) -> None:
-    ax.hist(shift.null.loc[test]["D"], np.linspace(0, 1, 41), color="#AAAAAA")
+    ax.hist(shift.null.loc[test]["D"], 40, range=(0, 1), color="#AAAAAA")
     ax.axvline(shift.D, color="black")
     ax.set(xlabel="D; the line is that observed", ylabel="Repeats", xlim=(-0.02, 1.02))
     p_value = shift.p_values["D"][test]

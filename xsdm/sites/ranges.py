@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, cast
 
 import pandas as pd
 import xarray as xr
@@ -10,11 +10,13 @@ import xarray as xr
 from xsdm.common.messages import CannotFitError, listing, warn, with_context
 from xsdm.common.schema import as_names
 from xsdm.grid.grid import Grid
-from xsdm.grid.points import Points
+from xsdm.grid.points import Places, Points
 from xsdm.grid.stack import categorical_names, spatial_names
+from xsdm.sites.area import area_around
 from xsdm.sites.assembly import Request, assemble_rasters, assemble_tables
 from xsdm.sites.given import as_table
 from xsdm.sites.options import SiteOptions
+from xsdm.sites.pool import Pool
 from xsdm.sites.response import Mark, declared_marks
 
 Region: TypeAlias = xr.Dataset | pd.DataFrame
@@ -58,7 +60,7 @@ def _assemble(name: str, region: Region, records: Points, options: SiteOptions) 
     named = as_names(options.predictors)
     if isinstance(region, xr.Dataset):
         options = replace(options, predictors=named or _numeric_layers(region))
-        pool = assemble_rasters(region, Request(records, options, None, _SEED))
+        pool = _on_layers(region, records, options)
     else:
         pool = assemble_tables(Request(records, replace(options, background=region), None, _SEED))
     found = pool.for_species(pool.chosen[0], _SEED)
@@ -76,6 +78,21 @@ def _assemble(name: str, region: Region, records: Points, options: SiteOptions) 
     values = values.drop(columns=list(sites.schema.categorical))
     area = str(found.area) if isinstance(region, xr.Dataset) else "the table given"
     return RangeSites(values[sites.y], values[~sites.y], area, found.counts | counts)
+
+
+def _on_layers(env: xr.Dataset, records: Points, options: SiteOptions) -> Pool:
+    """Without a mask, always within a buffer: the whole grid would hold the other range too."""
+    pool = assemble_rasters(env, Request(records, options, None, _SEED))
+    (name,) = pool.chosen
+    own = pool.usable_records(name)
+    if options.mask is not None or pool.areas[name].buffer or not len(own):
+        return pool
+    grid = Grid.of(env)
+    grid.require_crs("regions around the records, unless mask= gives them")
+    area = area_around(cast(Places, own.places), own.cell, grid)
+    buffered = replace(options, mask=area.on(env))
+    pool = assemble_rasters(env, Request(records, buffered, None, _SEED))
+    return replace(pool, areas={name: area})
 
 
 def _numeric_layers(env: xr.Dataset) -> Sequence[Hashable]:

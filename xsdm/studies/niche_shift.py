@@ -269,7 +269,7 @@ def _count_outside(name: str, own: Range) -> int:
     """Records in conditions that their own region lacks have no part in the niche."""
     is_outside = own.available[cells_of(own.records)] == 0
     cause = f"of the {name} records lie in conditions that their region lacks."
-    remedy = "Check that the records and the regions are in the same order and the same units."
+    remedy = "Check the order and the units of records and regions, or give more background."
     if is_outside.all() or not own.occupied.any():
         raise ValueError(f"All {cause} {remedy}")
     if is_outside.mean() > own.trim + _MUCH_OUTSIDE:
