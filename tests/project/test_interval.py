@@ -160,10 +160,18 @@ def test_a_loaded_model_gives_the_same_refits(fit, algorithm, options, tmp_path)
 def test_a_file_keeps_the_records_of_other_groups_and_the_layers_of_bias(env, presences, tmp_path):
     records, _ = xsdm.datasets.virtual_community(env, 6, 25)
     records["kind"] = records["species"] < "species 4"
-    options = {"by": "species", "species": ["species 1"], "group": "kind", "cv": 2, "random_state": 0}
+    options = {
+        "by": "species",
+        "species": ["species 1"],
+        "group": "kind",
+        "cv": 2,
+        "random_state": 0,
+    }
     (grouped,) = env[NAMES].sdm.fit_species(records, background="target-group", **options).values()
     assert len(grouped.refitter.sites) > len(grouped.training)
-    biased = env[[*NAMES, "elevation"]].sdm.fit(presences, "glm", bias=["elevation"], cv=2, random_state=0)
+    biased = env[[*NAMES, "elevation"]].sdm.fit(
+        presences, "glm", bias=["elevation"], cv=2, random_state=0
+    )
     for model in grouped, biased:
         model.save(tmp_path / "m.xsdm", overwrite=True)
         assert digests(xsdm.load(tmp_path / "m.xsdm").bootstrap(2)) == digests(model.bootstrap(2))

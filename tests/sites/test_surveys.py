@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import raster
 from scipy.special import expit
 from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import PredefinedSplit
@@ -45,7 +46,7 @@ def fit_counts(table, **options):
 
 
 def test_wide_and_long_tables_give_the_same_models(wide):
-    by_column = xsdm.fit_species(wide, response=SPECIES, cv=None, random_state=0)
+    by_column = xsdm.fit_species(wide, response=np.array(SPECIES), cv=None, random_state=0)
     by_row = xsdm.fit_species(as_long(wide), by="species", response="seen", cv=None, random_state=0)
     for name in SPECIES:
         assert by_column[name].predictors == ["heat", "rain"]
@@ -270,3 +271,11 @@ def test_a_signed_predictor_beyond_its_range_is_not_taken_for_other_units(wide):
     model = xsdm.fit(wide.assign(heat=wide["heat"] - 3.2), "glm", response="ash", cv=None)
     assert model.training.X[:, 0].max() < 0.5
     assert np.isfinite(model.predict(wide.assign(heat=wide["heat"] * 2 + 5))).all()
+
+
+def test_classes_of_abundance_cover_the_whole_map(counted):
+    layers = raster({"heat": np.linspace(-2, 2, 12).reshape(3, 4), "rain": np.zeros((3, 4))})
+    abundance = layers.sdm.predict(fit_counts(counted, cv=None))
+    with pytest.raises(ValueError, match="edges of its classes"):
+        abundance.sdm.area()
+    assert abundance.sdm.area(bins=[0, 1, np.inf])["percent"].sum() == pytest.approx(100)

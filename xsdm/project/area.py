@@ -21,6 +21,7 @@ from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Block, Stack
 from xsdm.scorers.jit import kernel
 from xsdm.scorers.tiles import LARGEST_VALUE, is_valid
+from xsdm.sites.family import POISSON
 
 Threshold: TypeAlias = float | xr.DataArray
 
@@ -158,6 +159,11 @@ def area(
         return _area_from(layer, threshold)
     if bins is None and layer.dtype == bool:
         return _area_from(layer, 1.0)
+    if layer.name == POISSON.output and not np.ndim(bins):
+        raise ValueError(
+            "Abundance does not end at 1, so give the edges of its classes, as in "
+            "bins=[0, 1, 10, np.inf]."
+        )
     edges = _class_edges(5 if bins is None else bins)
     return class_table(class_areas(layer, edges), edges)
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -13,6 +14,8 @@ from xsdm.common.messages import check_choice, listing, refusal
 from xsdm.common.schema import as_names
 from xsdm.grid.points import Points
 from xsdm.prepare.matching import Match, check_match
+
+_SEVERAL = list | tuple | pd.Index | np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +164,7 @@ class SiteOptions:
     @property
     def is_wide(self) -> bool:
         """Whether the response is a column for each species."""
-        return isinstance(self.response, list | tuple | pd.Index)
+        return isinstance(self.response, _SEVERAL)
 
     @property
     def is_count(self) -> bool:
@@ -169,8 +172,8 @@ class SiteOptions:
 
     @property
     def response_columns(self) -> tuple[Hashable, ...]:
-        if isinstance(self.response, list | tuple | pd.Index):
-            return tuple(self.response)
+        if isinstance(self.response, _SEVERAL):
+            return tuple(pd.Index(self.response, tupleize_cols=False))
         return (self.response,) if self.has_response else ()
 
     @property
