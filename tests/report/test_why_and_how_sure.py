@@ -149,6 +149,25 @@ def test_the_report_says_how_sure(land, warmer, refitted, report):
     assert "not applicable" in [text.get_text() for text in legend.get_texts()]
 
 
+def test_each_row_of_change_is_that_of_its_scenario(land, refitted, report):
+    warming = xr.DataArray([[1, 2], [3, 5]], {"ssp": ["z", "y"], "gcm": ["b", "a"]})
+    future = land.assign(temperature=land["temperature"] + warming)
+    layers = future.sel(ssp="y", gcm="b", drop=True)
+    limits = land.sdm.area_interval(refitted, future=layers)
+    novel = (layers.sdm.novelty(refitted)["mess"] < 0).sdm.area()
+    novel *= 100 / land["rainfall"].notnull().sdm.area()
+    expected = [
+        *limits["estimate"][["loss", "stable", "gain"]],
+        *limits.loc["change_percent"],
+        novel,
+    ]
+    for row, scenarios in ("y, b", future), ("Future", layers):
+        found = report(refitted, future=scenarios).numbers(
+            f"{row} | # | # | # | #% | #% to #% | #%"
+        )
+        assert found == pytest.approx(expected, abs=0.51)
+
+
 def test_intervals_need_no_crs(land, records, report):
     layers = {name: (layer.dims, layer.values) for name, layer in land.items()}
     bare = xr.Dataset(layers, {"x": land.x.values * 1e5, "y": land.y.values * 1e5})

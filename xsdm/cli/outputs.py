@@ -83,7 +83,7 @@ def save_model_results(
 def _write_pages(rendered: Callable[[], Report], facts: MapFacts, out: Path) -> None:
     if facts.whole.change is not None:
         write_csv(_both_areas(facts, _change_table), out / "range_change.csv")
-    if facts.whole.amount.ndim:
+    if facts.whole.amount.size > 1:
         write_csv(_both_areas(facts, partial(_series_table, facts)), out / "series.csv")
     report = rendered()
     (out / f"{facts.atlas.prediction.name}.png").write_bytes(report.map)

@@ -101,6 +101,8 @@ class Intervals:
         change = facts.headline.change
         if change is None:
             return cls(maps, amount, None)
+        if table.index.nlevels == 1:  # The only future has no label here, and 0 in the change.
+            table = pd.concat({0: table}, names=["scenario"])
         later = table.xs("change_percent", level="quantity")
         if later.index.nlevels > 1:
             later = later.reorder_levels(change.index.names)

@@ -17,12 +17,11 @@ def held_table(facts: MapFacts, zones: ZoneFacts) -> Table:
     """What all the zones hold together, now and in each scenario."""
     atlas = facts.atlas
     dims = zones.held["amount"].dims
-    rows = {}
+    listed = []
     for positions in atlas.shown.each(dims):
         held = zones.held.isel(positions)
         label = atlas.shown.title(positions) or "Present"
-        rows[label] = [held[name].item() for name in ("amount", "inside", "percent")]
-    listed = list(rows.items())
+        listed.append((label, [held[name].item() for name in ("amount", "inside", "percent")]))
     if (change := zones.held_change) is not None:
         if atlas.model.place is not None and not dims:
             now = change.iloc[0][["current", "current_protected", "current_percent"]]
