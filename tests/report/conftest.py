@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 
 import xsdm
 from xsdm.report import pictures
-from xsdm.report.page import write_report
 
 
 class Written:
@@ -47,10 +46,7 @@ def undrawn(monkeypatch):
 def report(tmp_path, undrawn):
     def report(model, **options):
         undrawn.clear()
-        usual = dict.fromkeys(["env", "future", "dropped", "title", "storage_options"])
-        write_report(
-            model, tmp_path / "r.html", overwrite=True, **(usual | {"records": True} | options)
-        )
+        model.report(tmp_path / "r.html", overwrite=True, **options)
         return Written(tmp_path / "r.html", list(undrawn))
 
     return report

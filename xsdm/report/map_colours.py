@@ -39,7 +39,17 @@ _STABLE = "#555555"
 _FIXED_CLASSES = {
     "presence": [GREY, GREEN],
     "range_change": [GREY, ORANGE, _STABLE, BLUE, YELLOW],
-    "agreement": ["#8C3B00", ORANGE, "#F8D9A0", _STABLE, "#BFE0F5", SKY, "#00497A", GREY, YELLOW],
+    "agreement": [
+        "#BF4A00",
+        ORANGE,
+        "#F8D9A0",
+        _STABLE,
+        "#A6D4F7",
+        "#4A9FE0",
+        "#0050C8",
+        GREY,
+        YELLOW,
+    ],
     "habitat": [GREY, ORANGE, GREEN],
     "applicable": [ORANGE, BLUE],
 }
