@@ -73,6 +73,7 @@ def _data(model: Model, dropped: Mapping[str, int]) -> Section:
     if "presences sharing a cell" in model.counts:
         thinning.append("one presence per cell" + (" and step" if "steps" in about else ""))
     return [
+        *_credits(model, "records"),
         ("Sources of records, and sampling design", None),
         ("Sample size", sentence(sample_text(model))),
         ("Dropped before fitting", "; ".join(cleaned) or None),
@@ -82,7 +83,17 @@ def _data(model: Model, dropped: Mapping[str, int]) -> Section:
         *_if_any("Sampling bias", bias_text(model)),
         ("Predictors", ", ".join(predictors)),
         *_if_any("Matching of sites to layers", steps_text(model)),
+        *_credits(model, "predictors"),
         ("Sources and dates of the predictors", None),
+    ]
+
+
+def _credits(model: Model, role: str) -> Section:
+    """Of what xsdm fetched. The author may have added other data, so their own field stays."""
+    return [
+        (f"{role.capitalize()} from {each['source']}", f"{each['citation']} Terms: {each['terms']}")
+        for each in model.provenance.get("sources", ())
+        if each["role"] == role
     ]
 
 
