@@ -118,6 +118,14 @@ def test_a_future_tile(services):
     assert_true_to_place(future.squeeze(), warming=4)
 
 
+def test_a_future_that_lacks_a_tile_of_land_is_refused(services):
+    bounds = -90, 0, -60, 30
+    services.files[TILE.format(28)] = geotiff(bioclim(*centres(bounds, 3)), bounds)
+    worldclim("30s", variables="bio1", region=bounds)
+    with pytest.raises(ValueError, match="tile-28.tif, though that tile holds land"):
+        worldclim("30s", variables="bio1", region=bounds, **SCENARIO)
+
+
 def serve_chelsa(services, numbers, step=1.0):
     layers = bioclim(*centres(CHELSA_BOUNDS, step))
     for number in numbers:

@@ -36,7 +36,9 @@ def fetch_inputs(args: Namespace, results: Results) -> gpd.GeoDataFrame | None:
     else:
         return None
     if fetch_climate:
-        _put_climate(args, partial(fetch_climate, region=_region(args, records)))
+        box = _region(args, records)
+        stage(f"Fetching {args.climate} for --region {' '.join(f'{edge:g}' for edge in box)}")
+        _put_climate(args, partial(fetch_climate, region=box))
     return records
 
 
@@ -96,7 +98,6 @@ def _region(args: Namespace, records: gpd.GeoDataFrame) -> Box:
 
 
 def _put_climate(args: Namespace, fetch: Callable[..., xr.Dataset]) -> None:
-    stage(f"Fetching {args.climate}")
     present = fetch()
     print(f"{present.attrs['xsdm_source']}: {present.attrs['xsdm_terms']}")
     own = args.predictors or []

@@ -18,7 +18,7 @@ class Credit:
 
 def sources_of(role: str, holders: Iterable[object]) -> list[dict[str, str]]:
     """The distinct credits of some tables or layers, as a model's provenance lists them."""
-    found = {}
+    found: dict[Credit, None] = {}
     for holder in holders:
         attrs = getattr(holder, "attrs", {})
         if "xsdm_citation" in attrs:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 import geopandas as gpd
 import numpy as np
@@ -112,7 +112,7 @@ def column_runs(columns: range, width: int) -> list[slice]:
     return [slice(start, end)] if end <= width else [slice(start, width), slice(0, end - width)]
 
 
-def _is_bounds(region: Region) -> bool:
+def _is_bounds(region: Region) -> TypeGuard[Sequence[float]]:
     return isinstance(region, tuple | list | np.ndarray)
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import dask.array as da
 import numpy as np
@@ -29,7 +29,8 @@ from xsdm.providers.regions import Box, Region
 from xsdm.providers.service import Service
 from xsdm.providers.variables import group_of, layer_names, members
 
-RESOLUTIONS = "10m", "5m", "2.5m", "30s"
+Resolution = Literal["10m", "5m", "2.5m", "30s"]
+RESOLUTIONS: tuple[Resolution, ...] = get_args(Resolution)
 FUTURES = {
     "gcm": """
         ACCESS-CM2 ACCESS-ESM1-5 AWI-CM-1-1-MR BCC-CSM2-MR CanESM5 CanESM5-CanOE CMCC-ESM2
@@ -57,7 +58,7 @@ _CREDIT = Credit(
 
 
 def worldclim(
-    resolution: Literal["10m", "5m", "2.5m", "30s"] = "10m",
+    resolution: Resolution = "10m",
     *,
     variables: str | Iterable[str] = "bio",
     region: Region | None = None,
@@ -166,6 +167,7 @@ def _tile(
 ) -> dict[str, Band] | None:
     """None where WorldClim has no tile, as may be so for the open sea."""
     path = f"{_PRESENT}/tiles/tile/tile_{number}_wc2.1_30s_{group}.tif"
+    today = service.folder / Path(path).name
     if scenario is not None:
         path = f"{_future_path('tiles', '30s', group, scenario)}_tile-{number}.tif"
     # The gap is remembered, so that a rerun works offline.
@@ -176,6 +178,13 @@ def _tile(
         gap.touch()
         bands = None
     if bands is None or all(band.is_empty for band in bands.values()):
+        if scenario is not None and today.exists() and not climate.open_bands(today)[0].is_empty:
+            for file in gap, service.folder / Path(path).name:
+                file.unlink(missing_ok=True)
+            raise ValueError(
+                f"WorldClim has no values in {Path(path).name}, though that tile holds land. Try "
+                "again later, or choose another resolution or scenario."
+            )
         warn(
             f"WorldClim has no values in {Path(path).name}, so its cells are missing. If it should "
             f"hold land, delete its file in {service.folder} and try again."
