@@ -21,11 +21,15 @@ MODEL_RESULTS = (
     "report.html",
 )
 FUTURE_RESULTS = ("future.tif", "future_novelty.tif", "range_change.tif", "range_change.csv")
+JOINT_RESULTS = ("species.csv", "models.xsdm", "richness.tif", "weighted_richness.tif", "report.html")
 _FOR_COUNTS = {
     **{f"suitability.{suffix}": f"abundance.{suffix}" for suffix in ("zarr", "tif", "png")},
     "range_change.tif": "abundance_change.tif",
     "presence.tif": None,
     "interval.csv": None,
+    "agreement.tif": None,
+    "richness.tif": "abundance.tif",
+    "weighted_richness.tif": None,
 }
 
 
@@ -46,23 +50,35 @@ def species_folders(names: Sequence[object]) -> list[str]:
 def result_names(
     species: Sequence[object] | None,
     *,
-    has_future: bool,
+    scenarios: int,
     is_count: bool = False,
     has_steps: bool = False,
     has_intervals: bool = False,
+    has_zones: bool = False,
 ) -> list[str]:
     """What a run will write if every fit succeeds; of one species if none are named."""
-    each = [*MODEL_RESULTS, *FUTURE_RESULTS] if has_future else list(MODEL_RESULTS)
+    each = [*MODEL_RESULTS, *FUTURE_RESULTS] if scenarios else list(MODEL_RESULTS)
+    joint = list(JOINT_RESULTS)
+    if scenarios > 1:
+        each.append("agreement.tif")
+    if has_zones:
+        each += ["zones.csv", "protected.csv"]
+        joint.append("zones.csv")
     if has_steps:
         each.append("series.csv")
     if has_intervals:
         each += ["interval.tif", "interval.csv"]
     if is_count:
-        each = [own for name in each if (own := _FOR_COUNTS.get(name, name))]
+        each = _for_counts(each)
+        joint = _for_counts(joint)
     if species is None:
         return ["dropped.csv", *each]
     within = [f"{folder}/{name}" for folder in species_folders(species) for name in each]
-    return ["dropped.csv", "species.csv", *within]
+    return ["dropped.csv", *joint, *within]
+
+
+def _for_counts(names: list[str]) -> list[str]:
+    return [own for name in names if (own := _FOR_COUNTS.get(name, name))]
 
 
 def contents(result: Path) -> list[Path]:

@@ -10,10 +10,11 @@ import xarray as xr
 
 from xsdm.cli.accounts import left_out
 from xsdm.cli.inputs import Cleaned, cleaned, read_beside_records, response_columns
-from xsdm.cli.outputs import save_model_results
+from xsdm.cli.map_options import map_options
 from xsdm.cli.parser import given
-from xsdm.cli.result_names import result_names, species_folders
+from xsdm.cli.result_names import result_names
 from xsdm.cli.results_folder import Results, results_folder
+from xsdm.cli.saving import Saver
 from xsdm.cli.stages import stage
 from xsdm.common.messages import check_choice
 from xsdm.datasets import virtual_landscape, virtual_species
@@ -22,6 +23,7 @@ from xsdm.evaluation.knndm import KNNDM
 from xsdm.evaluation.time_folds import SpaceTimeBlocks, TimeBlocks
 from xsdm.fitting.fit import fit_rasters, fit_species_rasters
 from xsdm.fitting.model import Model
+from xsdm.fitting.species import SpeciesModels
 from xsdm.fitting.splits import CV
 from xsdm.grid.grid import Grid
 from xsdm.grid.stack import Stack
@@ -29,12 +31,9 @@ from xsdm.io.lineage import Lineage
 from xsdm.io.occurrences import read_occurrences
 from xsdm.io.predictors import open_predictors
 from xsdm.io.spreadsheet import write_csv
-from xsdm.io.write import write
 from xsdm.prepare.masks import background_mask
 from xsdm.prepare.scenario_checks import check_something_changes
 from xsdm.prepare.scenarios import stack_scenarios
-from xsdm.project.predict import richness
-from xsdm.report.findings import cautions
 from xsdm.sites.background import KINDS
 
 _FOLDS: dict[str, CV] = {
@@ -67,7 +66,7 @@ def run_files(args: Namespace) -> None:
                 scenarios, static=env, **given(args, "unchanged", "check_units")
             )
             check_something_changes(Stack.of(future, env.data_vars))  # Now, and not after the fit.
-        files = [args.occurrences, args.like]
+        files = [args.occurrences, args.like, args.zones, args.borders]
         if args.background is not None and args.background not in KINDS:
             files.append(args.background)
             if not Path(args.background).suffix:
@@ -102,6 +101,7 @@ def _run(
     future: xr.Dataset | None,
     results: Results,
 ) -> None:
+    options = map_options(args, Grid.of(env))
     by = getattr(args, "species_column", None)
     survey = getattr(args, "survey", None)
     if by is not None:
@@ -115,48 +115,43 @@ def _run(
     species = None
     if _is_many(args):
         species = args.species or (args.response if by is None else sorted(set(kept[by].dropna())))
-    results.reserve(_result_names(args, env, species, has_future=future is not None))
+    results.reserve(_result_names(args, env, species))
 
     stage("Fitting and cross-validating")
-    models = _fit(args, env, kept, survey_used, results)
-    _account(args, records_used, survey_used, models, results)
-    for (name, model), folder in zip(models.items(), species_folders(list(models)), strict=True):
-        own = dropped if by is None else dropped[(dropped[by] == name).fillna(False)]
-        out = results.draft if species is None else results.draft / folder
-        if refits := getattr(args, "intervals", None):
-            stage(f"Bootstrapping {name}".strip())
-            model = model.bootstrap() if refits is True else model.bootstrap(refits)
-        save_model_results(model, env, future, out, title=str(name), dropped=own)
-        extra = (f"  Caution      {text}" for text in cautions(model) if text not in model.notes)
-        print("\n".join([str(name), repr(model), *extra]).strip())
-    if species is not None and _has_richness(args):
-        stage("Mapping richness")
-        write(richness(env, models), results.draft / "richness.tif")
+    models = _fit(args, env, kept, survey_used)
+    _account(args, records_used, survey_used, models, results, has_places=options["records"])
+    saver = Saver(env, future, options, getattr(args, "intervals", None))
+    if isinstance(models, SpeciesModels):
+        own = {name: _rows_of(name, dropped, by) for name in models}
+        saver.save_many(models, own, results.draft)
+    else:
+        ((name, model),) = models.items()
+        saver.save_one(name, model, dropped, results.draft)
+    if not options["records"]:
+        files = "model.xsdm is" if species is None else "models.xsdm and each model.xsdm are"
+        print(f"{files} as confidential as the records. Share only the other results.")
 
 
-def _has_richness(args: Namespace) -> bool:
-    return bool(args.response) and args.family != "poisson"
+def _rows_of(name: Hashable, table: pd.DataFrame, by: str | None) -> pd.DataFrame:
+    return table if by is None else table[(table[by] == name).fillna(False)]
 
 
-def _result_names(
-    args: Namespace, env: xr.Dataset, species: list[Hashable] | None, *, has_future: bool
-) -> list[str]:
+def _result_names(args: Namespace, env: xr.Dataset, species: list[Hashable] | None) -> list[str]:
     names = result_names(
         species,
-        has_future=has_future,
+        scenarios=len(dict(getattr(args, "future", None) or ())),
         is_count=getattr(args, "family", None) == "poisson",
         has_steps=bool(Stack.of(env).extra),
         has_intervals=bool(given(args, "intervals")),
+        has_zones=bool(given(args, "zones")),
     )
     if given(args, "survey"):
         names.append("dropped_survey.csv")
-    if species is not None and _has_richness(args):
-        names.append("richness.tif")
     return names
 
 
 def _fit(
-    args: Namespace, env: xr.Dataset, kept: pd.DataFrame, survey: Cleaned | None, results: Results
+    args: Namespace, env: xr.Dataset, kept: pd.DataFrame, survey: Cleaned | None
 ) -> Mapping[Hashable, Model]:
     options = given(args, "model", "background", "response", "weights", "groups", "threshold")
     options |= given(args, "family", "effort", "bias", "spatial", "match")
@@ -173,8 +168,6 @@ def _fit(
     batch = fit_species_rasters(env, kept, **options, **given(args, "species", by="species_column"))
     for name, failure in batch.failures.items():
         print(f"{name} has no model: {failure}")
-    failures = pd.Series(batch.failures, name="failure", dtype=object).rename_axis("species")
-    write_csv(batch.scores.join(failures, how="outer"), results.draft / "species.csv")
     return batch
 
 
@@ -184,6 +177,8 @@ def _account(
     survey: Cleaned | None,
     models: Mapping[Hashable, Model],
     results: Results,
+    *,
+    has_places: bool,
 ) -> None:
     files = [("dropped.csv", "records", records, 0)]
     if survey is not None:
@@ -192,6 +187,8 @@ def _account(
     for name, what, table, first in files:
         is_wide = _is_wide(args) and table is files[-1][2]
         lost = left_out(table, models, first=first, is_wide=is_wide)
+        if not has_places:  # Any column may tell: a locality, a grid reference, a record's ID.
+            lost = pd.DataFrame({"row": lost.index + 1, "reason": lost["reason"].to_numpy()})
         write_csv(lost, results.draft / name)
         total = len(table.kept) + len(table.dropped)
         print(f"Kept {total - len(lost):,} of {total:,} {what}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import xarray as xr
@@ -15,6 +16,9 @@ from xsdm.fitting.model_archive import write_archive
 from xsdm.fitting.model_file import pack_species
 from xsdm.fitting.scores import Rule
 from xsdm.io.locations import PathLike, StorageOptions
+
+if TYPE_CHECKING:
+    from xsdm.io.zones import ZoneSource
 
 
 @dataclass(eq=False, repr=False)
@@ -68,6 +72,58 @@ class SpeciesModels(Mapping[Hashable, Model]):
         contents = {name: model._contents() for name, model in self.items()}
         document = pack_species(contents, self.failures, arrays)
         write_archive(document, arrays, path, overwrite=overwrite, storage_options=storage_options)
+
+    @described(Model.report)
+    def report(
+        self,
+        path: PathLike,
+        *,
+        env: xr.Dataset | None = None,
+        future: xr.Dataset | None = None,
+        title: str | None = None,
+        records: bool = True,
+        dispersal: str | float = "unlimited",
+        borders: ZoneSource | None = None,
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        """Write maps of richness and a table of the species as one self-contained page.
+
+        For counts, the maps are of the total abundance. The species are mapped one at a time.
+        Lazy layers are first copied, uncompressed, to the system's temporary folder, unless that
+        would take over half of its free space.
+
+        Parameters
+        ----------
+        env
+            The Dataset to map; by default the one the models were fitted on, if any. Without one,
+            as after ``xsdm.load``, the page has no maps or areas.
+        future
+            Scenarios, for the change of richness and of each species' range.
+        title
+            The heading.
+        records
+            The page marks no site. False also reports spatial models as ``potential``, since an
+            occupied range shows where a species was found.
+        dispersal
+            "unlimited", "none", or how many km each species can move from its present range.
+        borders
+            Lines or polygons to draw, in any CRS: a GeoDataFrame, or a file that GeoPandas reads.
+        """
+        from xsdm.report.species_page import write_species_report
+
+        write_species_report(
+            self,
+            path,
+            env=env,
+            future=future,
+            title=title,
+            records=records,
+            dispersal=dispersal,
+            borders=borders,
+            overwrite=overwrite,
+            storage_options=storage_options,
+        )
 
     def with_threshold(self, rule: Rule) -> SpeciesModels:
         """Cut every model at another threshold.
