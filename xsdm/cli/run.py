@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Hashable, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from xsdm.cli.map_options import map_options
 from xsdm.cli.parser import given
 from xsdm.cli.result_names import result_names
 from xsdm.cli.results_folder import Results, results_folder
-from xsdm.cli.saving import Saver
+from xsdm.cli.saving import MaskOn, Saver
 from xsdm.cli.stages import stage
 from xsdm.common.messages import check_choice
 from xsdm.datasets import virtual_landscape, virtual_species
@@ -123,7 +124,7 @@ def _run(
     saver = Saver(env, future, options, getattr(args, "intervals", None))
     if isinstance(models, SpeciesModels):
         own = {name: _rows_of(name, dropped, by) for name in models}
-        saver.save_many(models, own, results.draft)
+        saver.save_many(models, own, results.draft, _mask_on(args, kept))
     else:
         ((name, model),) = models.items()
         saver.save_one(name, model, dropped, results.draft)
@@ -150,6 +151,11 @@ def _result_names(args: Namespace, env: xr.Dataset, species: list[Hashable] | No
     return names
 
 
+def _mask_on(args: Namespace, kept: pd.DataFrame) -> MaskOn | None:
+    buffer = given(args, "buffer_km")
+    return partial(background_mask, points=kept, **buffer) if buffer else None
+
+
 def _fit(
     args: Namespace, env: xr.Dataset, kept: pd.DataFrame, survey: Cleaned | None
 ) -> Mapping[Hashable, Model]:
@@ -158,8 +164,8 @@ def _fit(
     options |= given(args, "mask", "pca", random_state="seed")
     if survey is not None:
         options["survey"] = survey.kept
-    if buffer := given(args, "buffer_km"):
-        options["mask"] = background_mask(env, kept, **buffer)
+    if mask_on := _mask_on(args, kept):
+        options["mask"] = mask_on(env)
     if folds := getattr(args, "folds", None):
         options["cv"] = _FOLDS[folds]
     if not _is_many(args):

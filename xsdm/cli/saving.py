@@ -1,7 +1,7 @@
 """What a run writes after the fit: for one species, or a folder for each and what they share."""
 
 import tempfile
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,9 +22,12 @@ from xsdm.report.choices import Choices
 from xsdm.report.findings import cautions
 from xsdm.report.map_facts import MapFacts
 from xsdm.report.species_facts import Tally
-from xsdm.report.species_maps import JointMaps, layers_used
+from xsdm.report.species_maps import JointMaps
 from xsdm.report.species_page import render_species
 from xsdm.report.species_tables import species_sheet
+
+MaskOn = Callable[[xr.Dataset], xr.DataArray]
+"""Makes the run's study area from the predictors."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,19 @@ class Saver:
         self._save(name, self._bootstrapped(name, model), dropped, out)
 
     def save_many(
-        self, models: SpeciesModels, dropped: Mapping[Hashable, pd.DataFrame], out: Path
+        self,
+        models: SpeciesModels,
+        dropped: Mapping[Hashable, pd.DataFrame],
+        out: Path,
+        mask_on: MaskOn | None,
     ) -> None:
         """The rasters are read once, and every map is made from a copy of them."""
         with tempfile.TemporaryDirectory(dir=out) as name:
             scratch = Path(name)
             stage("Reading the layers for all the species")
-            used = layers_used(models, self.env)
-            env, future = local_copies(self.env, self.future, used, scratch)
+            env, future = local_copies(self.env, self.future, self.env.data_vars, scratch)
+            if mask_on is not None:  # The fit's own mask would read the files again.
+                models = _with_mask(models, mask_on(env))
             replace(self, env=env, future=future)._save_all(models, dropped, out, scratch)
 
     def _save_all(
@@ -98,3 +106,12 @@ class Saver:
         extra = (f"  Caution      {text}" for text in cautions(model) if text not in model.notes)
         print("\n".join([str(name), repr(model), *extra]).strip())
         return found
+
+
+def _with_mask(models: SpeciesModels, mask: xr.DataArray) -> SpeciesModels:
+    masked = {
+        name: replace(model, study_area=replace(model.study_area, mask=mask))
+        for name, model in models.items()
+        if model.study_area.mask is not None
+    }
+    return SpeciesModels(models.models | masked, models.failures)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from xsdm.fitting.model import Model
 from xsdm.report.labels import rounded
+from xsdm.report.series import amount_label
 from xsdm.report.species_facts import Figures, SpeciesFacts
 from xsdm.report.tables import Table
 
@@ -56,7 +57,7 @@ def species_table(species: Species, *, has_km: bool) -> Table:
         columns["Threshold"] = [rounded(model.threshold) for model in models]
     headlines = [facts.headline for facts in species.values() if facts.headline is not None]
     if headlines:
-        label = _amount_label(models[0], has_km)
+        label = amount_label(models[0], has_km=has_km)
         columns[label] = list(map(_amount, headlines))
         if any(facts.study_area for facts in species.values()):
             columns["On the whole map"] = [_amount(facts.whole) for facts in species.values()]
@@ -97,12 +98,6 @@ def _change_columns(changes: pd.DataFrame) -> dict[str, list[str]]:
     if len(columns) > _MOST_SCENARIO_COLUMNS:
         columns = {"Change: lowest": changes.min(axis=1), "Change: highest": changes.max(axis=1)}
     return {label: list(map(_percent, values)) for label, values in columns.items()}
-
-
-def _amount_label(model: Model, has_km: bool) -> str:
-    if model.training.family.is_count:
-        return "Expected total"
-    return f"{'Habitat' if model.place is None else 'Range'}, {'km²' if has_km else 'cells'}"
 
 
 def _amount(figures: Figures | None) -> str:
