@@ -21,7 +21,13 @@ MODEL_RESULTS = (
     "report.html",
 )
 FUTURE_RESULTS = ("future.tif", "future_novelty.tif", "range_change.tif", "range_change.csv")
-JOINT_RESULTS = ("species.csv", "models.xsdm", "richness.tif", "weighted_richness.tif", "report.html")
+JOINT_RESULTS = (
+    "species.csv",
+    "models.xsdm",
+    "richness.tif",
+    "weighted_richness.tif",
+    "report.html",
+)
 _FOR_COUNTS = {
     **{f"suitability.{suffix}": f"abundance.{suffix}" for suffix in ("zarr", "tif", "png")},
     "range_change.tif": "abundance_change.tif",

@@ -35,7 +35,9 @@ def local_copies(
 
     def served(layers: xr.Dataset) -> xr.Dataset:
         own = _lazy_layers(layers, names).items()
-        return layers.assign({name: each.copy(data=copies[each.data.name].data) for name, each in own})
+        return layers.assign(
+            {name: each.copy(data=copies[each.data.name].data) for name, each in own}
+        )
 
     return served(env), None if future is None else served(future)
 

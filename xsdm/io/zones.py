@@ -65,6 +65,13 @@ def read_zones(source: ZoneSource | Zones, by: Hashable | None) -> Zones:
     return Zones(pd.Index(np.asarray(names)), polygons, owners, crs)
 
 
+def name_columns(source: ZoneSource) -> list[Hashable]:
+    """Those that could name the zones."""
+    frame = _as_frame(source)
+    levels = [name for name in frame.index.names if name is not None]
+    return [*frame.columns.drop(frame.active_geometry_name), *levels]
+
+
 @dataclass(frozen=True)
 class _Culprits:
     """Words for some rows of the table."""
@@ -120,16 +127,15 @@ def _read(path: str) -> pd.DataFrame:
 
 
 def _labels(frame: gpd.GeoDataFrame, by: Hashable) -> pd.Series:
-    columns = [name for name in frame.columns if name != frame.active_geometry_name]
-    levels = [name for name in frame.index.names if name is not None]
-    if not columns and not levels:
+    columns = name_columns(frame)
+    if not columns:
         raise refusal(
             f"The zones have no column {by!r}, nor any other to name them by.",
             python="Add one, as in zones.assign(name=range(len(zones))).",
             command_line="Add a column of names to the file.",
         )
-    check_choice("column of the zones", by, [*columns, *levels])
-    labels = pd.Series(frame[by] if by in columns else frame.index.get_level_values(by))
+    check_choice("column of the zones", by, columns)
+    labels = pd.Series(frame[by] if by in frame.columns else frame.index.get_level_values(by))
     is_blank = labels.isna() | (labels.astype(str).str.strip() == "")
     if is_blank.any():
         raise ValueError(

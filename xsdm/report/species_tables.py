@@ -19,7 +19,9 @@ _MOST_SCENARIO_COLUMNS = 3
 _LARGE_PERCENT = 30
 
 
-def species_sheet(species: Species, failures: Mapping[Hashable, str], *, has_km: bool) -> pd.DataFrame:
+def species_sheet(
+    species: Species, failures: Mapping[Hashable, str], *, has_km: bool
+) -> pd.DataFrame:
     """A row for each species, fitted or not."""
     rows = {name: _numbers(facts, has_km) for name, facts in species.items()}
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("species")
