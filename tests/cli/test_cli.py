@@ -101,7 +101,11 @@ def test_each_species_gets_a_safe_folder(folder, tmp_path, monkeypatch):
         "A_b",
         "C_d",
         "dropped.csv",
+        "models.xsdm",
+        "report.html",
+        "richness.tif",
         "species.csv",
+        "weighted_richness.tif",
     ]
     assert pd.read_csv(tmp_path / "dropped.csv")[["species", "reason"]].to_numpy().tolist() == [
         ["'=C d", "zero coordinates"]

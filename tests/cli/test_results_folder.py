@@ -15,6 +15,7 @@ import xsdm
 from xsdm.cli import main
 from xsdm.cli import run as workflow
 from xsdm.cli.earlier_results import MANIFEST
+from xsdm.cli.result_names import JOINT_RESULTS
 from xsdm.cli.results_folder import results_folder
 
 RUN = "run --model glm --scheduler synchronous --overwrite --predictors now --occurrences one.csv"
@@ -130,7 +131,7 @@ def test_a_species_that_fails_in_the_rerun_leaves_no_folder(capsys, has_manifest
     if has_manifest:
         assert run(f"{EACH} --out two") == 0
     assert run(f"{EACH} --occurrences rare.csv --out two") == 0
-    assert sorted(os.listdir("two")) == [MANIFEST, "A_b", "dropped.csv", "species.csv"]
+    assert set(os.listdir("two")) == {MANIFEST, "A_b", "dropped.csv", *JOINT_RESULTS}
     printed = capsys.readouterr()
     assert "C d has no model" in printed.out
     assert "Removed the earlier run's 'C_d'" in printed.err

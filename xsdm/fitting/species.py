@@ -107,8 +107,6 @@ class SpeciesModels(Mapping[Hashable, Model]):
             occupied range shows where a species was found.
         dispersal
             "unlimited", "none", or how many km each species can move from its present range.
-        borders
-            Lines or polygons to draw, in any CRS: a GeoDataFrame, or a file that GeoPandas reads.
         """
         from xsdm.report.species_page import write_species_report
 
