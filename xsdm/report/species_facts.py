@@ -26,7 +26,7 @@ class Figures:
 
     @classmethod
     def of(cls, areas: Areas, scenario_dims: list[Hashable]) -> "Figures":
-        amount = float(areas.amount.where(areas.mapped > 0).to_masked_array().mean())
+        amount = float(areas.amount.where(areas.mapped > 0).mean())
         return cls(amount, {} if areas.change is None else _net(areas.change, scenario_dims))
 
 
