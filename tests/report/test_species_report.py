@@ -51,7 +51,7 @@ def test_maps_and_figures_are_those_of_the_species(report, models, land, warmer,
     assert_close(cells(page, "Change in"), (later - now).sum("species", skipna=False))
     assert np.nansum(cells(page, "weighted by range")) == pytest.approx(2, 1e-4)
     for name, model in models.items():
-        sites, auc, _, _, threshold, km2, net = page.numbers(f"{name}# | # | # | # | # | # | #%")
+        sites, auc, _, _, threshold, km2, net = page.numbers(f"{name} | # | # | # | # | # | # | #%")
         before, after = (each.sel(species=name).sdm.area(threshold=1) for each in (now, later))
         assert sites == model.training.y.sum()
         assert auc == pytest.approx(model.scores["auc"], abs=0.005)
