@@ -141,7 +141,7 @@ def test_the_future_of_a_spatial_model_is_that_of_its_potential(land, warmer, sp
         for each in (land, warmer)
     )
     assert abs(occupied / total(before) - 1) > 0.05
-    km2, _ = page.numbers("About # km², #% of the mapped area, is occupied")
+    km2, _ = page.numbers("About # km², #% of the mapped area, is within the occupied range")
     assert km2 == pytest.approx(occupied, rel=0.006)
     expected = [total(before & ~after), total(before & after), total(~before & after)]
     assert page.numbers("warm | # | # | #") == pytest.approx(expected, rel=0.002)
