@@ -30,6 +30,7 @@ nav:
   - Guide:
       - Reading predictors: predictors.md
       - Records: records.md
+      - Downloads: downloads.md
       - Preparing data: data.md
       - Fitting and judging models: models.md
       - Surveys, counts and communities: surveys.md

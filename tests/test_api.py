@@ -13,6 +13,7 @@ import xsdm
 
 REFERENCE = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
 MODULES = xsdm, xsdm.datasets, xsdm.evaluation, xsdm.explain, xsdm.models, xsdm.studies
+MODULES += (xsdm.providers,)
 # Their methods serve the package itself.
 DATA_ONLY = xsdm.Grid, xsdm.Sites, xsdm.SDMWarning, xsdm.CannotFitError
 ACCESSORS = xsdm.DatasetAccessor, xsdm.DataArrayAccessor

@@ -3,6 +3,7 @@ from . import evaluation as evaluation
 from . import explain as explain
 from . import models as models
 from . import prepare as prepare
+from . import providers as providers
 from . import studies as studies
 from .accessor import DataArrayAccessor as DataArrayAccessor
 from .accessor import DatasetAccessor as DatasetAccessor

@@ -7,8 +7,10 @@ from typing import Any
 
 from xsdm.common.version import __version__
 
-_EXAMPLE = """example:
+_EXAMPLE = """examples:
   xsdm run --predictors 'climate/*.tif' --categorical biome --occurrences sloths.csv --out sloths
+  xsdm run --gbif 'Bradypus variegatus' --climate worldclim:10m \\
+      --future MIROC6:ssp585:2061-2080 --out sloths
 """
 
 
@@ -20,10 +22,11 @@ def given(args: Namespace, *same: str, **renamed: str) -> dict[str, Any]:
 
 
 def _scenario(text: str) -> tuple[str, str]:
+    """A name and its files. One that is to be fetched has none."""
     name, _, path = text.partition("=")
-    if not (name and path):
+    if not (name and path) and not (name == text and text.count(":") == 2):
         raise argparse.ArgumentTypeError(
-            f"expected NAME=GLOB, as in ssp585='future/*.tif', got {text!r}"
+            f"expected NAME=GLOB, as in ssp585='future/*.tif', or GCM:SSP:PERIOD, got {text!r}"
         )
     return name, path
 
@@ -58,7 +61,7 @@ def _add_rasters(parser: ArgumentParser, *, for_fitting: bool) -> None:
     add(
         "--predictors",
         nargs="+",
-        required=True,
+        required=not for_fitting,
         metavar="GLOB",
         help="raster files, a folder, a Zarr store, or dated files such as 'sst/{time}.tif'",
     )
@@ -72,13 +75,26 @@ def _add_rasters(parser: ArgumentParser, *, for_fitting: bool) -> None:
         help="accept layers that seem to be in other units",
     )
     if for_fitting:
+        add(
+            "--climate",
+            metavar="SOURCE",
+            help="fetch bio1 to bio19: worldclim:10m, :5m, :2.5m or :30s, or chelsa",
+        )
+        add(
+            "--region",
+            nargs=4,
+            type=float,
+            metavar=("W", "S", "E", "N"),
+            help="what to fetch, in degrees (default: climate for a box around the records)",
+        )
         add("--categorical", **_MANY, metavar="NAME", help="layers that hold classes")
         add(
             "--future",
             **_MANY,
             type=_scenario,
             metavar="NAME=GLOB",
-            help="scenarios to project to; layers they lack stay as today",
+            help="scenarios to project to; layers they lack stay as today. With --climate, also "
+            "GCM:SSP:PERIOD, such as MIROC6:ssp585:2061-2080",
         )
         add("--unchanged", **_MANY, metavar="NAME", help="layers that scenarios lack on purpose")
 
@@ -86,7 +102,12 @@ def _add_rasters(parser: ArgumentParser, *, for_fitting: bool) -> None:
 def _add_records(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("records")
     add = group.add_argument
-    add("--occurrences", required=True, metavar="FILE", help="CSV, Excel, GBIF download, ...")
+    either = group.add_mutually_exclusive_group(required=True).add_argument
+    either("--occurrences", metavar="FILE", help="CSV, Excel, GBIF download, ...")
+    either("--gbif", metavar="NAME", help="fetch this species' records, or a download by its key")
+    add("--country", **_MANY, metavar="CODE", help="with --gbif, only from these, such as BR")
+    add("--years", nargs=2, type=int, metavar=("FIRST", "LAST"), help="with --gbif, only of these")
+    add("--refresh", **_ON, help="search GBIF again, though the cache holds an answer")
     add("--crs", help="that of the records, if not in degrees; 'predictors' for the layers' own")
     add("--x", metavar="COLUMN", help="the longitudes or eastings, if their name is unusual")
     add("--y", metavar="COLUMN", help="the same for latitudes or northings")

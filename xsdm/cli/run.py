@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.cli.accounts import left_out
+from xsdm.cli.downloads import fetch_inputs
 from xsdm.cli.inputs import Cleaned, cleaned, read_beside_records, response_columns
 from xsdm.cli.map_options import map_options
 from xsdm.cli.parser import given
@@ -48,6 +49,7 @@ _FOLDS: dict[str, CV] = {
 
 def run_files(args: Namespace) -> None:
     with results_folder(args.out, overwrite=args.overwrite) as results:
+        records = fetch_inputs(args, results)
         stage("Reading the records and the layers' headers")
         reading = given(args, "nodata", crs="raster_crs")
         env = open_predictors(args.predictors, **reading, **given(args, "categorical", "like"))
@@ -55,8 +57,9 @@ def run_files(args: Namespace) -> None:
             grid = Grid.of(env)
             grid.require_crs("--crs predictors")
             args.crs = grid.crs
-        locating = given(args, "crs", "x", "y", "layer")
-        records = read_occurrences(args.occurrences, keep_absent=True, **locating)
+        if records is None:
+            locating = given(args, "crs", "x", "y", "layer")
+            records = read_occurrences(args.occurrences, keep_absent=True, **locating)
         scenarios = {
             name: open_predictors(path, like=env, **reading) for name, path in args.future or ()
         }

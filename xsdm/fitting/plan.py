@@ -31,6 +31,7 @@ from xsdm.grid.stack import Stack
 from xsdm.io.taxa import species_names
 from xsdm.models.fitted import Fitted
 from xsdm.prepare.pca import pca
+from xsdm.providers.credits import sources_of
 from xsdm.sites.assembly import Request, assemble_rasters, assemble_tables
 from xsdm.sites.family import BINOMIAL
 from xsdm.sites.pool import Assembled, Pool
@@ -88,6 +89,11 @@ class Plan:
         about |= pool.about
         if rule := getattr(request.records, "attrs", {}).get("thinning"):
             about["thinned_before"] = str(rule)
+        sources = sources_of("records", [request.records, call.survey])
+        if env is not None:
+            sources += sources_of("predictors", [env, *(env[n] for n in pool.sites.schema.names)])
+        if sources:
+            about["sources"] = sources
         roles = "weights", "groups", "effort"
         about |= {key: str(value) for key in roles if (value := getattr(call, key))}
         if pool.sites.family == BINOMIAL and recipe.gives_probabilities and call.has_response:

@@ -159,7 +159,7 @@ def area(
         return _area_from(layer, threshold)
     if bins is None and layer.dtype == bool:
         return _area_from(layer, 1.0)
-    if layer.name == POISSON.output and not np.ndim(bins):
+    if layer.name == POISSON.output and (bins is None or isinstance(bins, int | np.integer)):
         raise ValueError(
             "Abundance does not end at 1, so give the edges of its classes, as in "
             "bins=[0, 1, 10, np.inf]."
