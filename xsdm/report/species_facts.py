@@ -62,7 +62,7 @@ class Tally:
             atlas.model,
             cautions(atlas.model) + map_cautions(facts, None),
             Figures.of(facts.whole, dims),
-            facts.study_area and Figures.of(facts.study_area, dims),
+            None if facts.study_area is None else Figures.of(facts.study_area, dims),
         )
         if atlas.choices.dispersal != "unlimited":
             own = _net_gain(facts.pictures[WHOLE]["change"])

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from xsdm.fitting.model import Model
 from xsdm.grid.grid import Grid
@@ -77,9 +79,8 @@ class JointMaps:
         if net_gain is not None:
             small["change"] = net_gain.rename("richness_change")
         small = computed(small | {"totals": lazy_totals(self.summed)})
-        overlay = Overlay(
-            borders=choices.borders, zones=choices.zones and Borders.read(choices.zones)
-        )
+        zones = None if choices.zones is None else Borders.read(choices.zones)
+        overlay = Overlay(borders=choices.borders, zones=zones)
         texts = _texts(self.models, choices)
         drawn = {key: _picture(small[key], shown[key], overlay, *texts[key]) for key in maps}
         total, area = small["totals"]
@@ -152,4 +153,11 @@ def _picture(
 ) -> Picture:
     check_panels(shown, None, cells)
     labelled = cells.assign_attrs(long_name=label, units="")
-    return Picture.of(lambda figure: draw_map(labelled, shown, overlay, figure=figure), caption)
+
+    def draw(figure: Figure) -> None:
+        draw_map(labelled, shown, overlay, figure=figure)
+        if cells.name in ("richness", "richness_change"):
+            colour_bar = figure.axes[-1]
+            colour_bar.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+
+    return Picture.of(draw, caption)
