@@ -1,11 +1,13 @@
 """One file for the models of many species."""
 
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from helpers import assert_close
 
 import xsdm
 from xsdm.cli import main
@@ -58,3 +60,17 @@ def test_the_command_line_maps_every_species_of_a_file(env, models, tmp_path, mo
     assert main(["predict", "all.xsdm", "--predictors", "env.zarr", "--out", "maps.zarr"]) == 0
     written = xr.open_zarr("maps.zarr", consolidated=False)["suitability"]
     np.testing.assert_array_equal(written, env.sdm.predict(named))
+
+
+def test_a_stored_file_of_every_kind_of_model_still_predicts_as_it_did():
+    """This file is never regenerated: users hold files just like it."""
+    folder = Path(__file__).parents[1] / "model_files"
+    loaded = xsdm.load(folder / "species-v2.xsdm")
+    expected = pd.read_csv(folder / "expected-species-v2.csv")
+    assert list(loaded) == ["counts", "integrated", "spatial", "member"]
+    assert list(loaded.failures) == ["unseen"]
+    for name, model in loaded.items():
+        assert_close(model.predict(expected), expected[name], 1e-6)
+    assert_close(loaded["counts"].uncertainty(expected), expected["counts_uncertainty"], 1e-6)
+    for name in "counts", "integrated":
+        assert len(loaded[name].bootstrap(2).refits) == 2
