@@ -66,7 +66,8 @@ def records(settings):
         write_copies(path, header, body, copies)
         row = {"Rows": copies * block, "File, GB": path.stat().st_size / 1e9}
         for reader in "xsdm", "pandas":
-            rows, seconds, memory = read_in_a_process(path, reader)
+            # The first read after writing also pays for flushing the file.
+            rows, seconds, memory = min(read_in_a_process(path, reader) for _ in range(2))
             agreement(rows, copies * block, 0)
             row |= {f"{reader}, s": seconds, f"{reader}, peak GB": memory}
         yield row | {"Gain": row["pandas, s"] / row["xsdm, s"]}
