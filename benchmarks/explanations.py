@@ -96,9 +96,17 @@ def shapley_rows(env, algorithms):
 
 def map_rows(env):
     model = fitted(env, "ensemble")
-    for name, draw in {"limiting_factor": env.sdm.limiting_factor, "shapley": env.sdm.shapley}.items():
+    for name, draw in {
+        "limiting_factor": env.sdm.limiting_factor,
+        "shapley": env.sdm.shapley,
+    }.items():
         seconds, _ = seconds_of(lambda: draw(model))
-        yield {"Map": name, "Cells": env["rainfall"].size, "Threads": thread_count(), "Seconds": seconds}
+        yield {
+            "Map": name,
+            "Cells": env["rainfall"].size,
+            "Threads": thread_count(),
+            "Seconds": seconds,
+        }
 
 
 def applicability_rows(side):
