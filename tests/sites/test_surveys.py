@@ -279,3 +279,13 @@ def test_classes_of_abundance_cover_the_whole_map(counted):
     with pytest.raises(ValueError, match="edges of its classes"):
         abundance.sdm.area()
     assert abundance.sdm.area(bins=[0, 1, np.inf])["percent"].sum() == pytest.approx(100)
+
+
+def test_a_survey_of_another_species_is_refused(env, presences, background, survey):
+    with pytest.raises(ValueError, match="names 2 species"):
+        env.sdm.fit(
+            presences.assign(species="Ulmus glabra"),
+            background=background,
+            survey=survey.assign(species="Taxus baccata"),
+            response="observed",
+        )

@@ -2,23 +2,20 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from importlib.metadata import version
+from functools import partial
 from typing import cast
 
-import pandas as pd
 import xarray as xr
 
-from xsdm.common.messages import CannotFitError, listing, refusal
-from xsdm.common.schema import class_labels
+from xsdm.common.messages import CannotFitError, refusal
 from xsdm.common.seeds import as_seed, derive
-from xsdm.common.version import __version__
 from xsdm.evaluation.knndm import KNNDM, domain_places
 from xsdm.fitting.arguments import LearningOptions, ManySpecies, OneSpecies
 from xsdm.fitting.bias import BiasCorrected
 from xsdm.fitting.ensemble import Ensemble, as_recipe
 from xsdm.fitting.integrated import Integrated
 from xsdm.fitting.model import Later, Model
+from xsdm.fitting.provenance import shared_provenance
 from xsdm.fitting.refitter import Refitter
 from xsdm.fitting.scores import Rule, Validation, check_rule, no_threshold
 from xsdm.fitting.spatial import Spatial
@@ -26,12 +23,8 @@ from xsdm.fitting.splits import CV, make_folds
 from xsdm.fitting.time_splits import with_times
 from xsdm.fitting.training import Options, Recipe, distinct_notes, map_fits, train
 from xsdm.fitting.validation import HeldOut, hold_out, score_folds, validate_later
-from xsdm.grid.points import Points
-from xsdm.grid.stack import Stack
-from xsdm.io.taxa import species_names
 from xsdm.models.fitted import Fitted
 from xsdm.prepare.pca import pca
-from xsdm.providers.credits import sources_of
 from xsdm.sites.assembly import Request, assemble_rasters, assemble_tables
 from xsdm.sites.family import BINOMIAL
 from xsdm.sites.pool import Assembled, Pool
@@ -85,34 +78,14 @@ class Plan:
                 command_line="Leave out --spatial.",
             )
         recipe._check_family(pool.sites.family)
-        about: dict[str, object] = {"versions": _versions(), "balance": bool(call.balance)}
-        about |= pool.about
-        if rule := getattr(request.records, "attrs", {}).get("thinning"):
-            about["thinned_before"] = str(rule)
-        sources = sources_of("records", [request.records, call.survey])
-        if env is not None:
-            sources += sources_of("predictors", [env, *(env[n] for n in pool.sites.schema.names)])
-        if sources:
-            about["sources"] = sources
-        roles = "weights", "groups", "effort"
-        about |= {key: str(value) for key in roles if (value := getattr(call, key))}
-        if pool.sites.family == BINOMIAL and recipe.gives_probabilities and call.has_response:
-            about["probabilities"] = True
-        if call.bias_names:
-            about["bias"] = list(map(str, call.bias_names))
-        if isinstance(call, OneSpecies):
-            presences = pool.usable_records("")
-            about |= _species_of(call, presences.record[presences.y].tolist())
+        about = shared_provenance(call, pool, recipe, env)
         options = Options(bool(call.balance), call.subsample, call.pca)
-        if env is not None:
+        # A PCA uses no response, so it is fitted once for all folds. With steps the training rows
+        # serve, as for a table, since they sample the steps that matter.
+        if env is not None and call.pca is True and not pool.sites.axes:
             schema = pool.sites.schema
-            stack = Stack.of(env, schema.names)
-            about |= _describe(stack)
-            # It uses no response, so it is fitted once for all folds. With steps the training rows
-            # serve, as for a table, since they sample the steps that matter.
-            if call.pca is True and not pool.sites.axes:
-                numeric = [name for name in schema.names if name not in schema.categorical]
-                options = replace(options, pca=pca(env, mask=call.mask_layer, predictors=numeric))
+            numeric = [name for name in schema.names if name not in schema.categorical]
+            options = replace(options, pca=pca(env, mask=call.mask_layer, predictors=numeric))
         is_default = isinstance(recipe, Ensemble) and not recipe.members and recipe.method == "mean"
         return cls(
             pool,
@@ -227,45 +200,3 @@ def _rule(call: OneSpecies | ManySpecies) -> Rule | None:
     if call.threshold != LearningOptions.threshold:
         raise no_threshold()
     return None
-
-
-def _species_of(call: OneSpecies, rows: list[int]) -> dict[str, str]:
-    """The name that the presences share, if they have any."""
-    records: Points = call.presences
-    if not isinstance(records, pd.DataFrame):
-        return {}
-    roles = [call.response, call.weights, call.groups]
-    names = species_names(records.iloc[rows].drop(columns=[c for c in records if c in roles]))
-    if isinstance(call.survey, pd.DataFrame):
-        surveyed = species_names(call.survey.drop(columns=[c for c in call.survey if c in roles]))
-        if surveyed.nunique() > 1:  # A table of many, whose rows would all pass for this one.
-            names = surveyed
-    found = list(names.value_counts().index)
-    if len(found) > 1 and not call.one_species:
-        raise refusal(
-            f"Column {names.name!r} names {len(found)} species: {listing(found, 5)}.",
-            python=f"Model each with fit_species(..., by={names.name!r}), or pass one_species=True "
-            "if they are names of one.",
-            command_line=f"Add --species-column {names.name} to model each, or --one-species if "
-            "they are names of one.",
-        )
-    return {"species": found[0]} if found else {}
-
-
-def _describe(stack: Stack) -> dict[str, object]:
-    attrs = {
-        str(name): layer.attrs for name, layer in zip(stack.names, stack.variables, strict=True)
-    }
-    labels = {name: class_labels(own) for name, own in attrs.items()}
-    return {
-        "grid": str(stack.grid),
-        "cell_size": f"{abs(stack.grid.x.step):.6g} × {abs(stack.grid.y.step):.6g}",
-        "units": {name: str(own["units"]) for name, own in attrs.items() if own.get("units")},
-        "classes": {name: list(map(list, own.items())) for name, own in labels.items() if own},
-    }
-
-
-@cache
-def _versions() -> dict[str, str]:
-    libraries = "numpy", "scipy", "numba", "scikit-learn", "lightgbm", "xarray"
-    return {"xsdm": __version__, **{name: version(name) for name in libraries}}
