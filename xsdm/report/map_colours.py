@@ -60,6 +60,7 @@ _TWO_CLASSES = {
 }
 _LIMITS = ORANGE, BLUE, YELLOW, PURPLE, SKY, VERMILION, _STABLE
 _UNLIMITED = ("none", "suitable")
+_SHARES = ("share", "loss", "stable", "gain", "unknown")
 _DIVERGING = ("shapley", "abundance_change", "richness_change")
 _AMOUNTS = ("abundance", "richness", "weighted_richness")
 _TOP = 0.995  # A few extreme cells must not take the whole scale.
@@ -92,14 +93,15 @@ def colouring_of(layer: xr.DataArray, classes: dict[float, str] | None) -> dict[
     if layer.name == "mess":
         return {"cmap": _SIMILARITY, "norm": Normalize(-100, 100)}
     known = layer.values[np.isfinite(layer.values)]
-    if layer.name == "suitability" or not known.size:
+    is_share = layer.name in _SHARES and ((known >= 0) & (known <= 1)).all()
+    if layer.name == "suitability" or is_share or not known.size:
         return {"cmap": RISING, "norm": Normalize(0, 1)}
     if layer.name in _DIVERGING:
         reach = _top(np.abs(known))
         return {"cmap": _BOTH_WAYS, "norm": Normalize(-reach, reach)}
     if layer.name in _AMOUNTS and known.min() >= 0:
         top = _top(known)
-        is_skewed = top > _SKEWED * np.median(known)
+        is_skewed = top > _SKEWED * np.median(known) and layer.name != "richness"
         return {"cmap": RISING, "norm": PowerNorm(0.5 if is_skewed else 1, 0, top)}
     if layer.name in ("width", "dissimilarity"):
         return {"cmap": "viridis", "norm": Normalize(0, _top(known))}
