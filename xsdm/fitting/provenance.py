@@ -11,11 +11,11 @@ from xsdm.common.schema import class_labels
 from xsdm.common.version import __version__
 from xsdm.fitting.arguments import ManySpecies, OneSpecies
 from xsdm.fitting.training import Recipe
+from xsdm.grid.points import as_table
 from xsdm.grid.stack import Stack
 from xsdm.io.taxa import species_names
 from xsdm.providers.credits import sources_of
 from xsdm.sites.family import BINOMIAL
-from xsdm.sites.given import as_table
 from xsdm.sites.pool import Pool
 
 

@@ -4,12 +4,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from xsdm.common.messages import check_choice
 from xsdm.evaluation.folds import Split
 from xsdm.evaluation.time_folds import DatedPlaces, TimeSplitter
-from xsdm.grid.points import Places, Points
+from xsdm.grid.points import Places, Points, as_table
 from xsdm.prepare.matching import Match, record_times
 from xsdm.sites.pool import Pool
 from xsdm.sites.table import NONE, Sites, Source
@@ -22,10 +21,7 @@ def with_times(pool: Pool, tables: Sequence[Points], cv: object, match: Match) -
     name: Hashable = (match or {}).get("time") if cv.date_column is None else cv.date_column
     if name is not None:
         check_choice("column", name, getattr(tables[0], "columns", ()))
-    frames = [
-        table if isinstance(table, pd.DataFrame) else pd.DataFrame(index=range(len(table)))
-        for table in tables
-    ]
+    frames = [as_table(points) for points in tables]
     when = [record_times(frame, name if name in frame else None) for frame in frames]
     return replace(pool, sites=pool.sites.assign(when=np.concatenate(when)))
 

@@ -177,6 +177,11 @@ Points: TypeAlias = pd.DataFrame | gpd.GeoSeries | Array | Places
 """A GeoDataFrame or GeoSeries, a table with coordinate columns, or an array of x and y."""
 
 
+def as_table(points: Points) -> pd.DataFrame:
+    """The columns that points carry; none if they are bare coordinates."""
+    return points if isinstance(points, pd.DataFrame) else pd.DataFrame(index=range(len(points)))
+
+
 def as_points(points: Points, crs: str | None = None) -> gpd.GeoDataFrame:
     """Any accepted form as a GeoDataFrame. Points with no CRS of their own take ``crs``."""
     if isinstance(points, gpd.GeoSeries):
@@ -185,8 +190,7 @@ def as_points(points: Points, crs: str | None = None) -> gpd.GeoDataFrame:
     if getattr(frame, "active_geometry_name", None):
         return frame.set_crs(parse_crs(crs)) if crs and not frame.crs else frame
     places = Places.of(points)
-    table = points if isinstance(points, pd.DataFrame) else pd.DataFrame(index=range(len(places)))
-    return make_points(table.copy(), places.x, places.y, places.crs or crs)
+    return make_points(as_table(points).copy(), places.x, places.y, places.crs or crs)
 
 
 def cell_points(

@@ -12,7 +12,7 @@ import pandas as pd
 from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, listing, refusal, warn
 from xsdm.grid.calendars import Dates, Spans, are_dates
-from xsdm.grid.points import Points, find_column, plain_name
+from xsdm.grid.points import Points, as_table, find_column, plain_name
 from xsdm.grid.stack import Stack
 from xsdm.grid.steps import OUTSIDE, UNKNOWN, VAGUE, Steps
 from xsdm.io.date_spans import (
@@ -93,7 +93,7 @@ def match_steps(
     stack: Stack, points: Points, match: Match, *, may_all_miss: bool = False
 ) -> Matched:
     """The step of each point along the dimensions of a ``stepped`` stack."""
-    table = points if isinstance(points, pd.DataFrame) else pd.DataFrame(index=range(len(points)))
+    table = as_table(points)
     axes = []
     names = []
     faults: dict[str, Array] = {}

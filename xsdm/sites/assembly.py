@@ -15,7 +15,7 @@ from xsdm.common.names import match_names
 from xsdm.common.schema import Schema, as_names
 from xsdm.common.seeds import derive
 from xsdm.grid.lottery import Cells, Lottery, sample_and_draw
-from xsdm.grid.points import Places, Points, locate, swap_hint
+from xsdm.grid.points import Places, Points, as_table, locate, swap_hint
 from xsdm.grid.sampling import values_at
 from xsdm.grid.stack import Stack, categorical_names, is_true
 from xsdm.prepare.background import sampling_effort, static_effort
@@ -33,7 +33,7 @@ from xsdm.sites.area import (
 from xsdm.sites.background import BACKGROUND_SIZE, DRAWN, background_kind
 from xsdm.sites.bias import bias_columns, bias_matrix, layer_names
 from xsdm.sites.dated import Timeline
-from xsdm.sites.given import Given, as_table, describe, role_columns
+from xsdm.sites.given import Given, describe, role_columns
 from xsdm.sites.options import SiteOptions, SpeciesOptions
 from xsdm.sites.pool import NO_RESPONSE, Pool
 from xsdm.sites.predictors import refuse_other_species, shared_columns

@@ -11,14 +11,13 @@ from xsdm.arrays import Array
 from xsdm.common.messages import refusal, with_context
 from xsdm.common.seeds import derive
 from xsdm.grid.lottery import Cells
-from xsdm.grid.points import Points
+from xsdm.grid.points import Points, as_table
 from xsdm.grid.stack import Stack
 from xsdm.grid.step_lottery import Order, draw_at_steps, share_out, step_ranks
 from xsdm.grid.steps import Steps
 from xsdm.prepare.matching import Match, Matched, has_columns, match_for, match_steps
 from xsdm.sites.area import StudyArea, unless_spanning
 from xsdm.sites.background import BACKGROUND_SIZE
-from xsdm.sites.given import as_table
 from xsdm.sites.pool import Pool
 from xsdm.sites.table import NONE, Source
 

@@ -10,7 +10,7 @@ from xsdm.arrays import Array
 from xsdm.common.messages import check_choice, refusal
 from xsdm.common.schema import Schema, check_spellings
 from xsdm.grid.coordinate_names import coordinate_columns
-from xsdm.grid.points import Places, Points
+from xsdm.grid.points import Places
 from xsdm.io.columns import PRESENCE, PRESENCE_OR_MEASUREMENT
 from xsdm.io.dates import record_days
 from xsdm.io.status import PRESENT, YES, marked_absent, says
@@ -39,11 +39,6 @@ class Given:
     """For a table with a column per species: those columns, in the order of ``names``."""
     unreadable: dict[Hashable, str] = field(default_factory=dict)
     """The species whose response cannot be read, and why."""
-
-
-def as_table(points: Points) -> pd.DataFrame:
-    """The columns that points carry; none if they are bare coordinates."""
-    return points if isinstance(points, pd.DataFrame) else pd.DataFrame(index=range(len(points)))
 
 
 def role_columns(options: SiteOptions, many: SpeciesOptions | None) -> list[Hashable]:

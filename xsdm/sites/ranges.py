@@ -10,11 +10,10 @@ import xarray as xr
 from xsdm.common.messages import CannotFitError, listing, warn, with_context
 from xsdm.common.schema import as_names
 from xsdm.grid.grid import Grid
-from xsdm.grid.points import Places, Points
+from xsdm.grid.points import Places, Points, as_table
 from xsdm.grid.stack import categorical_names, spatial_names
 from xsdm.sites.area import area_around
 from xsdm.sites.assembly import Request, assemble_rasters, assemble_tables
-from xsdm.sites.given import as_table
 from xsdm.sites.options import SiteOptions
 from xsdm.sites.pool import Pool
 from xsdm.sites.response import Mark, declared_marks
