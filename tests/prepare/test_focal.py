@@ -4,9 +4,9 @@ import numpy as np
 import pyproj
 import pytest
 import xarray as xr
+from helpers import assert_close, nothing_computed, raster
 
 import xsdm
-from tests.helpers import assert_close, nothing_computed, raster
 from xsdm.prepare import focal as module
 from xsdm.prepare.focal import focal
 

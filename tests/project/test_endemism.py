@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import xarray as xr
+from helpers import peak_bytes
 
 import xsdm
-from tests.helpers import peak_bytes
 from xsdm.grid.geodesy import cell_areas
 from xsdm.project.endemism import weighted_richness
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import xarray as xr
+from helpers import assert_close, peak_bytes, raster, reference
 
 import xsdm
-from tests.helpers import assert_close, peak_bytes, raster, reference
 from xsdm.project.overlap import niche_overlap
 
 

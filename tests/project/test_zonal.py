@@ -8,10 +8,10 @@ import pyproj
 import pytest
 import shapely
 import xarray as xr
+from helpers import assert_close, nothing_computed, peak_bytes, raster, reference
 from shapely import Polygon, box
 
 import xsdm
-from tests.helpers import assert_close, nothing_computed, peak_bytes, raster, reference
 
 EARTH_KM2 = 510_065_621.724
 PACIFIC = "+proj=laea +lon_0=180 +lat_0=-17 +datum=WGS84"

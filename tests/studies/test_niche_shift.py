@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import assert_close, reference
 
 import xsdm
-from tests.helpers import assert_close, reference
 from xsdm.evaluation import niche_space
 from xsdm.studies.niche_shift import niche_shift
 

@@ -79,8 +79,9 @@ class Dates(NamedTuple):
     def days(self) -> Array:
         """As Gregorian ``datetime64``. A day that the month lacks becomes its last."""
         month = (self.months - 1970 * 12).astype("datetime64[M]")
-        last = (month + 1).astype("datetime64[D]") - 1
-        return np.minimum(month.astype("datetime64[D]") + (self.day - 1), last)
+        day = np.timedelta64(1, "D")
+        last = (month + np.timedelta64(1, "M")).astype("datetime64[D]") - day
+        return np.minimum(month.astype("datetime64[D]") + (self.day - 1) * day, last)
 
 
 def are_dates(values: Array) -> bool:

@@ -51,7 +51,7 @@ def date_spans(column: pd.Series, reading: Reading) -> Spans:
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         column = column.dt.tz_convert(None)
     if column.dtype.kind == "M":
-        return _of_datetimes(column.to_numpy("datetime64[s]", na_value=np.datetime64("NaT")))
+        return _of_datetimes(column.to_numpy("datetime64[s]", na_value=np.datetime64("NaT", "s")))
     position, distinct = pd.factorize(column)
     seconds = np.array([*(_span(value, reading) for value in distinct), _UNREAD], float)
     return Spans(*as_years(seconds[position].T))

@@ -161,7 +161,8 @@ def _stacked_layer(parts: list[Layer], labels: _Labels, *, are_months: bool) -> 
     steps = xr.Dataset(coords=axes)
     if are_months:  # January of every year must not pass for the whole year.
         start, end = end_names("time")
-        following = (axes["time"].astype("datetime64[M]") + 1).astype(axes["time"].dtype)
+        months = axes["time"].astype("datetime64[M]")
+        following = (months + np.timedelta64(1, "M")).astype(axes["time"].dtype)
         steps = steps.assign_coords({start: ("time", axes["time"]), end: ("time", following)})
     return replace(parts[0], build=partial(_stacked, ordered, steps), time=time_axis(steps))
 

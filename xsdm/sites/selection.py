@@ -135,6 +135,7 @@ def _log_likelihood(values: Array, is_present: Array) -> float:
     from sklearn.metrics import log_loss
 
     standard = (values - values.mean()) / (values.std() or 1)
-    terms = np.column_stack([standard, standard**2])
-    curve = LogisticRegression(C=100, solver="newton-cholesky").fit(terms, is_present)
+    # Larger terms feel less of the default penalty, whose keyword differs between releases.
+    terms = 10 * np.column_stack([standard, standard**2])
+    curve = LogisticRegression(solver="newton-cholesky").fit(terms, is_present)
     return -float(log_loss(is_present, curve.predict_proba(terms)))
