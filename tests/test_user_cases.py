@@ -20,7 +20,7 @@ def test_memory_does_not_grow_with_the_grid(env, presences, background, tmp_path
             tmp_path / f"{side}.zarr",
         )
 
-    write(1000)  # Whole chunks, so that the pool of tiles is filled before either is measured.
+    peak_bytes(lambda: write(1000))  # Fills the pool of tiles of the thread that is measured.
     assert peak_bytes(lambda: write(4000)) < 1.2 * peak_bytes(lambda: write(2000))
 
 
