@@ -101,7 +101,7 @@ class Validation:
         folds = [rows for _, rows in self.held_out.groupby("fold")]
         if self.is_pooled or any((rows["observed"] > 0).sum() < _FEWEST_OCCUPIED for rows in folds):
             folds = [self.held_out]
-        rate = weights @ sites.response / (weights @ sites.effort)
+        rate = sites.mean_rate
         scores = []
         for rows in folds:
             score = partial(

@@ -12,7 +12,6 @@ from xsdm.common.parallel import one_blas_thread
 from xsdm.common.seeds import derive
 from xsdm.fitting.training import Options
 from xsdm.fitting.wrapper import Wrapper
-from xsdm.models.abundance import mean_rate
 from xsdm.models.fitted import Fitted
 from xsdm.models.smooth import Offset, fit_smooth
 from xsdm.models.solvers.counts import Counts
@@ -139,7 +138,7 @@ def _survey_shift(fitted: Fitted, sites: Sites, positions: Array) -> Scorer:
     level = smooth.intercept - trust @ centre
     if sites.family.is_count:  # A negative binomial does not keep the total by itself.
         rates = score_rows(fitted.scorer, sites.X) * np.exp(score_rows(surface, points))
-        level = np.log(mean_rate(sites.assign(effort=sites.effort * rates[:, 0])))
+        level = np.log(sites.assign(effort=sites.effort * rates[:, 0]).mean_rate)
     return chain(surface, Affine.row(np.ones(1), level))
 
 

@@ -47,9 +47,7 @@ def hold_out(
 
 def _guess(sites: Sites) -> float:
     """The prediction of a fold without a model."""
-    if sites.family.is_count:
-        return float(sites.weight @ sites.response / (sites.weight @ sites.effort))
-    return 0.5
+    return sites.mean_rate if sites.family.is_count else 0.5
 
 
 def cross_validate(

@@ -19,14 +19,9 @@ _FLOOR = 1e-12
 _CEILING = 5.0
 
 
-def mean_rate(sites: Sites) -> float:
-    """The count per unit of effort over all the sites."""
-    return float((sites.weight @ sites.response) / (sites.weight @ sites.effort))
-
-
 def counts_of(sites: Sites) -> Counts:
     """Their Poisson likelihood. A link of 0 is the mean rate, whatever the unit of effort."""
-    return Counts(sites.response, sites.weight, mean_rate(sites) * sites.effort)
+    return Counts(sites.response, sites.weight, sites.mean_rate * sites.effort)
 
 
 def from_log_rate(link: Scorer, sites: Sites, at_sites: Array) -> Fitted:
@@ -35,7 +30,7 @@ def from_log_rate(link: Scorer, sites: Sites, at_sites: Array) -> Fitted:
     ``at_sites`` is the link's value at the sites.
     """
     peak = at_sites.max()
-    highest = mean_rate(sites.assign(effort=sites.effort * np.exp(at_sites - peak)))
+    highest = sites.assign(effort=sites.effort * np.exp(at_sites - peak)).mean_rate
     level = Affine.row(np.ones(1), np.log(highest) - peak)
     held = _between(np.log(_FLOOR * highest), np.log(_CEILING * highest))
     return Fitted.linked(chain(held, Link("exp")), link, level)
@@ -43,7 +38,7 @@ def from_log_rate(link: Scorer, sites: Sites, at_sites: Array) -> Fitted:
 
 def from_rate(rate: Scorer, sites: Sites) -> Fitted:
     """The model of a rate that was learned without a link, and so may reach 0 or less."""
-    highest = max(score_rows(rate, sites.X).max(), mean_rate(sites))
+    highest = max(score_rows(rate, sites.X).max(), sites.mean_rate)
     scorer = chain(rate, _between(_FLOOR * highest, _CEILING * highest))
     return Fitted(scorer, link_scale(scorer))
 

@@ -9,7 +9,6 @@ from scipy.special import expit
 from xsdm.arrays import Array
 from xsdm.evaluation.counts import evaluate_counts, poisson_deviance
 from xsdm.evaluation.metrics import auc, deviance, deviance_explained, null_deviance
-from xsdm.models.abundance import mean_rate
 from xsdm.sites.table import Sites
 
 _TOLERANCE = 0.001
@@ -17,7 +16,7 @@ _TOLERANCE = 0.001
 
 def starting_link(sites: Sites) -> float:
     """What the trees are added to. For presences, LightGBM puts it in the first tree."""
-    return np.log(mean_rate(sites)) if sites.family.is_count else 0.0
+    return np.log(sites.mean_rate) if sites.family.is_count else 0.0
 
 
 def deviance_at(sites: Sites, link: Array) -> float:

@@ -15,7 +15,7 @@ from xsdm.common.docstrings import described
 from xsdm.common.messages import check_choice, check_positive
 from xsdm.common.parallel import map_threads
 from xsdm.evaluation.counts import poisson_deviance
-from xsdm.models.abundance import from_rate, mean_rate
+from xsdm.models.abundance import from_rate
 from xsdm.models.base import Estimator, Subsampling
 from xsdm.models.encoding import ordered_by_response
 from xsdm.models.fitted import Fitted
@@ -119,7 +119,7 @@ class RandomForest(Estimator):
         gain = np.bincount(trees.input, trees.gain, X.shape[1])
         self.contributions_ = _contributions(gain, self.schema_.names)
         if is_count:
-            forest = replace(grown_forest(trees), offset=_LEAST_SHARE * mean_rate(sites))
+            forest = replace(grown_forest(trees), offset=_LEAST_SHARE * sites.mean_rate)
             return from_rate(chain(ordering, forest), sites)
         return Fitted.linked("clip", ordering, grown_forest(trees))
 
@@ -139,7 +139,7 @@ def _choose_leaf(
         rates = score_rows(each_tree, X[judged], len(samples)) * len(samples)
         is_out = np.column_stack([~np.isin(judged, sample) for sample in samples])
         # The mean rate counts as a part of one tree, so that no site's prediction is 0.
-        total = (rates * is_out).sum(axis=1) + _PRIOR * mean_rate(sites)
+        total = (rates * is_out).sum(axis=1) + _PRIOR * sites.mean_rate
         expected = own.effort * total / (is_out.sum(axis=1) + _PRIOR)
         losses.append(poisson_deviance(own.response, expected, own.weight))
     return int(leaves[np.argmin(losses)])

@@ -246,6 +246,11 @@ class Sites:
         return float(np.average(self.y, weights=self.weight))
 
     @property
+    def mean_rate(self) -> float:
+        """The count per unit of effort over all the sites."""
+        return float((self.weight @ self.response) / (self.weight @ self.effort))
+
+    @property
     def rarer_count(self) -> int:
         """The number of presences or of zeros, whichever is less."""
         return int(min(self.y.sum(), (~self.y).sum()))
