@@ -132,6 +132,12 @@ def is_temperature(predictor: Hashable, unit: object = None) -> bool:
     return _TEMPERATURE_NAME.fullmatch(str(standard_name(predictor)).lower()) is not None
 
 
+def could_be_kelvin(values: Array, unit: object = None) -> bool:
+    """Whether these may be temperatures on Earth, and the stated unit does not deny it."""
+    is_denied = standard_unit(unit) in _LENGTHS | _SHARES
+    return not is_denied and bool(_KELVIN[0] <= np.median(values) <= _KELVIN[1])
+
+
 def impossible_temperature(trained: Array, values: Array) -> bool:
     """Whether the values fit no scale of temperature that the training values could be in."""
     trained = trained[is_valid(trained)]

@@ -10,6 +10,7 @@ from xsdm.common.messages import warn
 from xsdm.common.schema import is_text
 from xsdm.common.units import (
     FEWEST_CELLS,
+    could_be_kelvin,
     degrees_for_tenths,
     impossible_temperature,
     is_temperature,
@@ -103,6 +104,9 @@ class TrainedLayer:
             fits = np.mean(np.abs(converted - middle) < 0.75 * span) > 0.9
             # Any values shrink to about 0, which may lie just beyond a signed predictor's range.
             fits &= self.low <= np.median(converted) <= self.high
+            if offset:  # Rain or heights may well differ by 273 between two places.
+                absolute = np.maximum(converted, probes * scale)
+                fits &= could_be_kelvin(absolute * 273.15 / abs(offset), self.unit)
             # One step may well be a tenth of the others, as a dry day is, but hardly ten times all.
             is_telling = not self.has_steps or scale < 1 or offset != 0
             if (
