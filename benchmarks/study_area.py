@@ -7,6 +7,9 @@ ensemble's at its own threshold. Each cell gives the mean Jaccard overlap, and t
 mapped to true area. The rule was chosen on other species than these, from buffers of 0.5 to 2.5
 times the records' spread.
 
+Richness is of communities of twelve such species on the Americas, with patches of 300 to 1,500 km
+and 100 records each. The truth counts a species in its true habitat within its region.
+
 For target groups, the figure is the rank correlation of the default ensemble's map with the truth,
 over four species on each of several virtual landscapes, with 60 records a species.
 """
@@ -104,6 +107,23 @@ def compare_areas(data, seeds, case):
     return {"Landscape": name, "Patches × radius": extent, "Records": count} | cells
 
 
+def compare_richness(data, size, community):
+    env = landscape("Americas", data)
+    models = {}
+    truth = 0
+    for number in range(size):
+        seed = 2 * (FIRST_SEED + size * community + number)
+        extent = [(450, 1), (1500, 1), (300, 3)][number % 3]
+        records, region, suited = regional_species(env, GRADIENTS["Americas"], *extent, 100, seed)
+        models[number] = env.sdm.fit(records, random_state=seed)
+        truth += (suited & region).to_series()
+    row = {"Community": community + 1}
+    for label, everywhere in {"Default": False, "`everywhere=True`": True}.items():
+        found = env.sdm.richness(models, everywhere=everywhere).to_series()
+        row[label] = f"{found.corr(truth):.2f}, {found.sum() / truth.sum():.2f}×"
+    return row
+
+
 def compare_backgrounds(seeds, size):
     found = {}
     for seed in range(seeds):
@@ -130,6 +150,9 @@ def run(settings):
         cases = settings.size(SPECIES, SPECIES[-3:-2])
         areas = pool.map(partial(compare_areas, settings.data, seeds), cases)
         yield f"Overlap and area, over {seeds} species a row", areas
+        richness = partial(compare_richness, settings.data, settings.size(12, 1))
+        communities = pool.map(richness, range(settings.size(4, 1)))
+        yield "Richness: correlation with the truth, and ratio to it", communities
         seeds = settings.size(6, 1)
         sizes = settings.size([5, 10, 15, 20, 30, 40], [4])
         groups = pool.map(partial(compare_backgrounds, seeds), sizes)

@@ -59,6 +59,27 @@ def test_maps_and_figures_are_those_of_the_species(report, models, land, warmer,
         assert net == pytest.approx(100 * (after / before - 1), abs=0.5)
 
 
+@pytest.mark.parametrize("dispersal", ["unlimited", "none"])
+def test_study_areas_limit_the_maps_unless_that_would_show_the_records(
+    report, land, warmer, dispersal
+):
+    is_near = (land.x > 18) & (land.y < 44)
+    is_cool = land["temperature"] < land["temperature"].where(is_near).median()
+    records = land.sdm.sample_background(25, mask=is_near & is_cool, random_state=0)
+    model = land.sdm.fit(records, "glm", predictors=["temperature"], cv=2, random_state=0)
+    now, later = (each.sdm.predict(model).sdm.binary(model.threshold) for each in (land, warmer))
+    change = (later * now if dispersal == "none" else later).squeeze("scenario") - now
+    inside = model.study_area.on(land)
+    assert abs(change * ~inside).sum() > 0
+    for shown, counted in (True, inside), (False, True):
+        page = report(
+            SpeciesModels({"elm": model}, {}), future=warmer, dispersal=dispersal, records=shown
+        )
+        assert_close(cells(page, "Richness:"), now * counted)
+        assert_close(cells(page, "Change in"), change * counted)
+        assert ("only within its study area" in page.text) == shown
+
+
 def test_names_stay_text_and_failures_are_listed(report, models, tmp_path):
     page = report(models, title="<i>Trees</i>")
     assert f"yew{models.failures['yew']}" in page.text

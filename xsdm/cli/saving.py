@@ -22,7 +22,7 @@ from xsdm.report.choices import Choices
 from xsdm.report.findings import cautions
 from xsdm.report.map_facts import MapFacts
 from xsdm.report.species_facts import Tally
-from xsdm.report.species_maps import JointMaps
+from xsdm.report.species_maps import JointMaps, counts_everywhere
 from xsdm.report.species_page import render_species
 from xsdm.report.species_tables import species_sheet
 
@@ -65,7 +65,7 @@ class Saver:
         scratch: Path,
     ) -> None:
         folders = dict(zip(models, species_folders(list(models)), strict=True))
-        tally = Tally()
+        tally = Tally(counts_everywhere(models, self.env, records=self.options["records"]))
         saved = {}
         zones = {}
         for name, model in models.items():
@@ -82,7 +82,7 @@ class Saver:
 
         stage("Mapping the species together")
         mapped = {name: facts.model for name, facts in tally.species.items()}
-        maps = JointMaps.of(mapped, self.env).stored(scratch)
+        maps = JointMaps.of(mapped, self.env, tally.everywhere).stored(scratch)
         for layer in maps.summed, maps.weighted:
             if layer is not None:
                 write(layer, out / f"{layer.name}.tif")

@@ -31,6 +31,11 @@ class Block:
     def layers(self) -> list[Array]:
         return [decode(values) for decode, values in zip(self.decoders, self.stored, strict=True)]
 
+    @cached_property
+    def complete(self) -> Array:
+        """``valid`` for all the layers, to be shared and not changed."""
+        return self.valid()
+
     def valid(self, which: slice = slice(None)) -> Array:
         """Where none of the layers is missing."""
         valid = np.ones(self.stored[0].shape, bool)

@@ -128,6 +128,14 @@ def _tiles_to_cells(tiles: Array, height: int, width: int) -> Array:
     return tiles.repeat(_TILE, 0).repeat(_TILE, 1)[:height, :width]
 
 
+def _cells_of_tiles(is_chosen: Array, height: int, width: int) -> tuple[Array, Array]:
+    corners = _TILE * np.array(np.nonzero(is_chosen))
+    offsets = np.indices((_TILE, _TILE)).reshape(2, 1, -1)
+    rows, columns = (corners[..., None] + offsets).reshape(2, -1)
+    exists = (rows < height) & (columns < width)
+    return rows[exists], columns[exists]
+
+
 def _by_tiles(
     block: Block,
     place: Callable[[Array, Array], Array],
@@ -150,15 +158,14 @@ def _by_tiles(
     inside[known] = is_inside(centres[known])
     settled[known] = ~is_near_edge(centres[known], radius[known])
     inside = _tiles_to_cells(inside, height, width)
-    settled = _tiles_to_cells(settled, height, width)
-    rows, columns = np.nonzero(~settled)
+    rows, columns = _cells_of_tiles(~settled, height, width)
     cells = place(rows + block.rows.start, columns + block.columns.start)
     known = np.isfinite(cells).all(axis=1)
     inside[rows[known], columns[known]] = is_inside(cells[known])
     return inside
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Buffer:
     """The cells whose centres lie within a chord of any of these Earth-centred points."""
 

@@ -33,6 +33,7 @@ def weighted_richness(
     models: Mapping[Key, Model],
     *,
     binary: bool | None = None,
+    everywhere: bool = False,
     clamp: bool = False,
     check_units: bool = True,
 ) -> Map:
@@ -56,7 +57,9 @@ def weighted_richness(
     >>> round(float(env.sdm.weighted_richness(models).sum()), 3)
     3.0
     """
-    species = prepare_presences(models, env, binary=binary, clamp=clamp, check_units=check_units)
+    species = prepare_presences(
+        models, env, binary=binary, everywhere=everywhere, clamp=clamp, check_units=check_units
+    )
     stack = stack_for(env, species)
     stack.grid.require_crs("the areas of ranges")
     chunked = _chunked(stack)

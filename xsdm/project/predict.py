@@ -146,6 +146,7 @@ def richness(
     models: Mapping[Key, Model],
     *,
     binary: bool | None = None,
+    everywhere: bool = False,
     clamp: bool = False,
     check_units: bool = True,
 ) -> Map:
@@ -159,13 +160,20 @@ def richness(
         True counts the species at or above their own thresholds. False sums their predictions.
         The default is to count, unless all the models give probabilities for a survey's
         ``response``: their sum is the expected richness, which thresholds would inflate.
+    everywhere
+        By default a species counts only within the study area that ``fit`` drew around its
+        records, in scenarios too, since similar conditions far away seldom hold it. True counts it
+        wherever it is suited, and is needed for another region. Models that were fitted to the
+        whole grid, a ``mask`` or sites that you gave count everywhere in any case.
 
     Returns
     -------
     DataArray
         ``richness`` as float32, NaN where any model lacks a predictor; lazy if the layers are.
     """
-    species = prepare_presences(models, env, binary=binary, clamp=clamp, check_units=check_units)
+    species = prepare_presences(
+        models, env, binary=binary, everywhere=everywhere, clamp=clamp, check_units=check_units
+    )
     stack = stack_for(env, species)
     data = score_sum(stack, species, "richness")
     return cast(Map, stack.wrap(data, "richness", units="species", xsdm_version=__version__))

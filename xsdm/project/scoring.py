@@ -23,6 +23,7 @@ from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
 from xsdm.grid.stack import Block, Stack, layer_names
 from xsdm.grid.time_axes import on_one_time_axis
+from xsdm.prepare.masks import Buffer
 from xsdm.prepare.scenario_checks import UNCHECKED_MARK, check_something_changes
 from xsdm.project.whereabouts import Positions, SameLayers, check_same_world
 from xsdm.scorers.affine import Clamp
@@ -60,6 +61,8 @@ class Prepared:
     positions: Positions | None = None
     """For a spatial model, whose scorer takes these after the predictors."""
     same_layers: SameLayers | None = None
+    within: Buffer | None = None
+    """Beyond it, cells score 0."""
 
 
 def prepare(
@@ -144,13 +147,20 @@ class _Run:
     scorer: Scorer
     outputs: int
     positions: Positions | None
+    within: Buffer | None
 
     def score(self, block: Block, layers: Mapping[Hashable, Array], out: Array) -> None:
         pairs = zip(self.schema.names, self.layers, strict=True)
         inputs = [self.schema.encode(name, layers[layer]) for name, layer in pairs]
         if self.positions is not None:
             inputs += self.positions(block)
+        if self.within is None:
+            score_into(self.scorer, inputs, out)
+            return
+        inside = self.within(block)
+        inputs[0] = np.where(inside, inputs[0], np.nan)  # Missing cells are not scored.
         score_into(self.scorer, inputs, out)
+        np.copyto(out, 0, where=block.complete & ~inside)
 
 
 @dataclass(frozen=True)
@@ -165,13 +175,14 @@ class _Job:
     @classmethod
     def of(cls, stack: Stack, models: Sequence[Prepared], *, summed: bool) -> "_Job":
         runs = []
-        for (schema, positions), group in groupby(models, key=attrgetter("schema", "positions")):
+        shared = attrgetter("schema", "positions", "within")
+        for (schema, positions, within), group in groupby(models, key=shared):
             alike = list(group)
             scorers = tuple(model.scorer for model in alike)
             joined = total(scorers) if summed or len(scorers) == 1 else Stacked(scorers)
             outputs = sum(model.outputs for model in alike)
             scorer = chain(alike[0].guard, joined)
-            runs.append(_Run(schema, alike[0].layers, scorer, outputs, positions))
+            runs.append(_Run(schema, alike[0].layers, scorer, outputs, positions, within))
         same_layers = [model.same_layers for model in models if model.same_layers is not None]
         return cls(stack.names, tuple(runs), (*_unit_checks(stack, models), *same_layers), summed)
 

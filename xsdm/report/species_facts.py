@@ -8,6 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.fitting.model import Model
+from xsdm.grid.grid import Grid
+from xsdm.prepare.masks import Buffer
 from xsdm.project.change import CHANGE_CLASSES
 from xsdm.report.atlas import WHOLE
 from xsdm.report.findings import cautions, map_cautions
@@ -47,6 +49,8 @@ class SpeciesFacts:
 class Tally:
     """Takes in one species at a time."""
 
+    everywhere: bool = False
+    """Whether a species' gains and losses count beyond its study area too."""
     species: dict[Hashable, SpeciesFacts] = field(default_factory=dict)
     net_gain: xr.DataArray | None = None
     """Under limited dispersal, a thumbnail of the species that each cell gains less those lost."""
@@ -66,6 +70,8 @@ class Tally:
         )
         if atlas.choices.dispersal != "unlimited":
             own = _net_gain(facts.pictures[WHOLE]["change"])
+            if not self.everywhere and atlas.model.study_area.buffer is not None:
+                own = _within(own, atlas.model.study_area.buffer)
             self.net_gain = own if self.net_gain is None else self.net_gain + own
 
 
@@ -88,3 +94,10 @@ def _net_gain(codes: xr.DataArray) -> xr.DataArray:
     gain, loss, unknown = map(CHANGE_CLASSES.index, ("gain", "loss", "unknown"))
     net = (codes == gain).astype(np.float32) - (codes == loss)
     return net.where(codes < unknown).drop_attrs(deep=False)
+
+
+def _within(small: xr.DataArray, buffer: Buffer) -> xr.DataArray:
+    """0 beyond the buffer, where a cell has a value."""
+    grid = Grid.of(small)
+    inside = buffer.holds(grid, *np.indices(grid.shape))
+    return small * xr.Variable(grid.dims, inside)

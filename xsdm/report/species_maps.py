@@ -13,6 +13,7 @@ from xsdm.grid.grid import Grid
 from xsdm.io.scratch import spill
 from xsdm.project.endemism import weighted_richness
 from xsdm.project.predict import richness
+from xsdm.project.presence import can_place_study_areas
 from xsdm.project.scoring import prepare, score_sum, stack_for
 from xsdm.report.amounts import computed, lazy_totals
 from xsdm.report.atlas import on_grid_of
@@ -35,6 +36,7 @@ class JointPictures:
     change: Picture | None
     mean: float
     """Of the summed map, over its area and any steps."""
+    everywhere: bool
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,14 @@ class JointMaps:
     """Richness; for counts, the abundance of all the species."""
     weighted: xr.DataArray | None
     """None for counts, and without a CRS."""
+    everywhere: bool
+    """Whether species count beyond their study areas too."""
 
     @classmethod
-    def of(cls, models: Models, env: xr.Dataset) -> "JointMaps":
+    def of(cls, models: Models, env: xr.Dataset, everywhere: bool) -> "JointMaps":
         has_ranges = not _are_counts(models) and Grid.of(env).crs is not None
-        weighted = weighted_richness(env, models) if has_ranges else None
-        return cls(models, _summed(models, env), weighted)
+        weighted = weighted_richness(env, models, everywhere=everywhere) if has_ranges else None
+        return cls(models, _summed(models, env, everywhere), weighted, everywhere)
 
     def stored(self, folder: Path) -> "JointMaps":
         """Scored once, and then read back as often as needed."""
@@ -85,17 +89,24 @@ class JointMaps:
         drawn = {key: _picture(small[key], shown[key], overlay, *texts[key]) for key in maps}
         total, area = small["totals"]
         mean = float(total.sum() / area.sum())
-        return JointPictures(drawn["summed"], drawn.get("weighted"), drawn.get("change"), mean)
+        return JointPictures(
+            drawn["summed"], drawn.get("weighted"), drawn.get("change"), mean, self.everywhere
+        )
 
     def _change(self, env: xr.Dataset, future: xr.Dataset) -> xr.DataArray:
         """Where a species is today says nothing of another time, so potentials are compared."""
         potentials = {name: model.potential for name, model in self.models.items()}
         is_placed = any(model.place is not None for model in self.models.values())
-        before = _summed(potentials, env) if is_placed else self.summed
-        after = _summed(potentials, future)
+        before = _summed(potentials, env, self.everywhere) if is_placed else self.summed
+        after = _summed(potentials, future, self.everywhere)
         change = after - on_grid_of(after, before)
         change.attrs = {"grid_mapping": "spatial_ref"}
         return change.rename(f"{after.name}_change")
+
+
+def counts_everywhere(models: Models, env: xr.Dataset, *, records: bool) -> bool:
+    """The edges of the study areas would give the records' places away."""
+    return not records or not can_place_study_areas(models, Grid.of(env))
 
 
 def layers_used(models: Models, env: xr.Dataset) -> set[Hashable]:
@@ -112,9 +123,9 @@ def _are_counts(models: Models) -> bool:
     return all(model.training.family.is_count for model in models.values())
 
 
-def _summed(models: Models, env: xr.Dataset) -> xr.DataArray:
+def _summed(models: Models, env: xr.Dataset, everywhere: bool) -> xr.DataArray:
     if not _are_counts(models):
-        return richness(env, models)
+        return richness(env, models, everywhere=everywhere)
     prepared = [prepare(model, env) for model in models.values()]
     stack = stack_for(env, prepared)
     return stack.wrap(score_sum(stack, prepared, "abundance"), "abundance")

@@ -25,7 +25,13 @@ from xsdm.report.map_facts import map_facts
 from xsdm.report.page import filled
 from xsdm.report.pictures import Picture
 from xsdm.report.species_facts import Tally
-from xsdm.report.species_maps import JointMaps, JointPictures, are_probabilities, layers_used
+from xsdm.report.species_maps import (
+    JointMaps,
+    JointPictures,
+    are_probabilities,
+    counts_everywhere,
+    layers_used,
+)
 from xsdm.report.species_tables import Species, presences, scenario_table, species_table
 from xsdm.report.style import BLUE
 
@@ -53,7 +59,7 @@ def write_species_report(
         raise ValueError("The change of richness needs the present too: pass env=.")
     choices = Choices.of(records=records, dispersal=dispersal, zones=None, by=None, borders=borders)
     with staged_file(Location.of(path, storage_options), overwrite=overwrite) as staged:
-        tally = Tally()
+        tally = Tally(env is None or counts_everywhere(models, env, records=records))
         pictures = None
         if env is None:
             for name, model in models.items():
@@ -85,7 +91,8 @@ def _map_all(
             atlas = Atlas.of(mapped, env, future, is_home=at_home, choices=choices, distance=False)
             tally.add(name, map_facts(atlas))
             bar.update()
-    maps = JointMaps.of({name: facts.model for name, facts in tally.species.items()}, env)
+    drawn = {name: facts.model for name, facts in tally.species.items()}
+    maps = JointMaps.of(drawn, env, tally.everywhere)
     return maps.pictures(env, future, choices, tally.net_gain)
 
 
@@ -115,6 +122,7 @@ def render_species(
         "is_placed": any(model.place is not None for model in models.values()),
         "effort_unit": effort_unit(first),
         "has_study_areas": any(facts.study_area for facts in species.values()),
+        "has_buffers": any(model.study_area.buffer for model in models.values()),
         "has_steps": env is not None and bool(Stack.of(env, first.predictors).extra),
         "maps": maps,
         "score": score[1],
