@@ -18,7 +18,7 @@ def test_a_shift_to_or_from_kelvins_is_refused(trained, found):
 
 
 @pytest.mark.parametrize(
-    ("trained", "found", "unit"), [(1000, 727, None), (500, 773, None), (20, 293, "m")]
+    ("trained", "found", "unit"), [(1000, 727, None), (500, 773, None), (293, 20, "m")]
 )
 def test_other_things_may_differ_by_273(trained, found, unit):
     assert compare(trained, found, unit) is None
