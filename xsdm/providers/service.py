@@ -16,6 +16,7 @@ from urllib3.util import Retry
 
 from xsdm.common.parallel import progress
 from xsdm.common.version import __version__
+from xsdm.io.drafts import draft_folder
 from xsdm.io.locations import PathLike, without_secrets
 
 Result = TypeVar("Result")
@@ -92,14 +93,12 @@ class Service:
 
     def cached(self, name: str, make: Callable[[Path], object], *, refresh: bool = False) -> Path:
         """A file of the cache. If it is not there, ``make`` writes a draft that then becomes it."""
-
-        def downloader(_url: str, draft: str, _pooch: object) -> None:
-            make(Path(draft))
-
         target = self.folder / name
         if refresh or not target.exists():
-            # Unlike `pooch.retrieve`, this can replace a file, and keeps the old one on failure.
-            pooch.core.stream_download(self.url, target, None, downloader)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with draft_folder(self.folder) as drafts:
+                make(drafts / name)
+                (drafts / name).replace(target)
         return target
 
     def file(self, path: str) -> Path:
