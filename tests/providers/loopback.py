@@ -132,6 +132,7 @@ class Services(ThreadingHTTPServer):
         self.records = occurrences(700)
         self.count = None  # What the search claims, if not the truth.
         self.page_size = 300
+        self.changes = []  # One for each of the next pages: from the records to their new list.
         self.has_ranges = True
         self.faults = []  # One for each of the next requests; None lets it pass.
         self.asked = []
@@ -146,6 +147,8 @@ class Services(ThreadingHTTPServer):
         if path == "/gbif/v2/species/match":
             return json.dumps(MATCHES.get(query["scientificName"][0], NO_MATCH)).encode()
         if path == "/gbif/v1/occurrence/search":
+            if self.changes:
+                self.records = self.changes.pop(0)(self.records)
             found = self.records if query["taxonKey"] == [SLOTH["key"]] else []
             offset = int(query["offset"][0])
             end = offset + min(int(query["limit"][0]), self.page_size)

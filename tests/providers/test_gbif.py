@@ -101,8 +101,34 @@ def test_records_never_fall_short_in_silence(services, tmp_path):
     assert not cached(tmp_path)
     services.count = None
     services.records[300] = services.records[299]
-    with pytest.warns(xsdm.SDMWarning, match="counted 700.*699 distinct"):
-        assert gbif(NAME)["gbifID"].is_unique
+    with pytest.raises(ConnectionError, match="counts 700.*4 passes through them gave 699"):
+        gbif(NAME)
+    assert not cached(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda records: records[::-1],
+        lambda records: [*occurrences(705)[700:], *records],
+        lambda records: records[5:],
+        lambda records: records[:200],
+        lambda records: [*occurrences(705)[700:], *records[9:]],
+        lambda records: [*occurrences(705)[700:703], *records[2:], *occurrences(705)[703:]],
+    ],
+    ids=["reordered", "added", "withdrawn", "most withdrawn", "both, fewer", "both, more"],
+)
+def test_records_that_change_between_pages_all_arrive(services, change):
+    services.changes = [list, change]
+    found = sorted(gbif(NAME)["gbifID"])
+    assert found == sorted(each["gbifID"] for each in services.records)
+
+
+def test_a_count_that_keeps_falling_is_refused(services, tmp_path):
+    services.changes = [lambda records: records[1:]] * 20
+    with pytest.raises(ConnectionError, match="kept changing"):
+        gbif(NAME)
+    assert not cached(tmp_path)
 
 
 def test_an_empty_result_is_refused_and_not_kept(services, tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from typing import Any, Literal
 
@@ -27,7 +27,7 @@ from xsdm.providers.service import Service, digest
 _URL = "https://api.gbif.org"
 _SEARCH = "v1/occurrence/search"
 _SEARCH_LIMIT = 100_000
-_PAGE = 300
+_PAGE_SIZES = 300, 293, 283, 277  # One for each pass, so that its pages part at other records.
 _MOST_CORNERS = 60  # A polygon travels in the address, whose length is limited.
 _DOWNLOAD_KEY = re.compile(r"\d{7}-\d{15}")
 _UNFINISHED = ("PREPARING", "RUNNING", "SUSPENDED")
@@ -107,11 +107,6 @@ def gbif(
         warn(
             f"GBIF takes {name!r} for a synonym of {answer['species']!r}, whose records these are."
         )
-    if len(answer["rows"]) < answer["count"]:
-        warn(
-            f"GBIF counted {answer['count']:,} records, but its pages held {len(answer['rows']):,} "
-            "distinct ones. Search again, or make a download on gbif.org."
-        )
     records = _points(answer["rows"], answer["species"])
     if area is not None:
         shapely.prepare(area)
@@ -168,37 +163,58 @@ def _search(
         "hasGeospatialIssue": "false",
         "occurrenceStatus": "PRESENT",
     }
-    rows, count = _pages(service, query, taxon.name)
+    rows = _all_rows(service, query, taxon.name)
     if not rows:
         raise _no_records(taxon.name, filters)
     about = {"species": taxon.name, "is_synonym": taxon.is_synonym, "date": str(date.today())}
-    return about | {"count": count, "rows": rows}
+    return about | {"rows": rows}
 
 
-def _pages(service: Service, query: Json, species: str) -> tuple[list[Json], int]:
-    """The distinct records, and how many GBIF says there are."""
+def _all_rows(service: Service, query: Json, species: str) -> list[Json]:
+    """As many distinct records as GBIF counts.
+
+    If the order changes between pages, some records come twice and others not at all. Further
+    passes collect those.
+    """
     rows: dict[object, Json] = {}
-    offset = 0
+    count = 0
     with progress("GBIF records", 0) as bar:
-        while True:
-            limit = min(_PAGE, _SEARCH_LIMIT - offset)
-            page = service.json(_SEARCH, query | {"offset": offset, "limit": limit})
-            if "results" not in page or "count" not in page:
-                raise service.unexpected(_SEARCH)
-            count = bar.total = page["count"]
-            if count > _SEARCH_LIMIT:
-                raise _too_many(species, count)
-            for place, result in enumerate(page["results"], offset):
-                # The order may change between pages, and then a record comes twice.
-                rows[result.get("key", f"row {place}")] = _row(result)
-            offset += len(page["results"])
-            bar.update(len(page["results"]))
-            if offset >= count:
-                return list(rows.values()), count
-            if not page["results"]:
-                raise ConnectionError(
-                    f"GBIF stopped after {offset:,} of {count:,} records. Try again later."
-                )
+        for size in _PAGE_SIZES:
+            for page, new_count in _pages(service, query, species, size):
+                rows |= page
+                has_withdrawn = new_count < count or len(rows) > new_count
+                count = bar.total = new_count
+                if has_withdrawn:  # Such a record, if held here, would stand in for a missing one.
+                    rows.clear()
+                    break
+                bar.update(len(rows) - bar.n)
+            if len(rows) == count:
+                return list(rows.values())
+    raise _unsettled(species, len(rows), count)
+
+
+def _pages(
+    service: Service, query: Json, species: str, size: int
+) -> Iterator[tuple[dict[object, Json], int]]:
+    """Each page's records by their keys, and how many GBIF then counts in all."""
+    offset = 0
+    while True:
+        limit = min(size, _SEARCH_LIMIT - offset)
+        page = service.json(_SEARCH, query | {"offset": offset, "limit": limit})
+        if "results" not in page or "count" not in page:
+            raise service.unexpected(_SEARCH)
+        count = page["count"]
+        if count > _SEARCH_LIMIT:
+            raise _too_many(species, count)
+        results = enumerate(page["results"], offset)
+        yield {result.get("key", f"row {place}"): _row(result) for place, result in results}, count
+        offset += len(page["results"])
+        if offset >= count:
+            return
+        if not page["results"]:
+            raise ConnectionError(
+                f"GBIF stopped after {offset:,} of {count:,} records. Try again later."
+            )
 
 
 def _row(result: Json) -> Json:
@@ -249,6 +265,17 @@ def _terms(licences: pd.Series) -> str:
 def _no_records(species: str, filters: Json) -> ValueError:
     remedy = " Widen the countries, years or region." if filters else ""
     return ValueError(f"GBIF has no presence of {species!r} with usable coordinates.{remedy}")
+
+
+def _unsettled(species: str, found: int, count: int) -> Exception:
+    return refusal(
+        f"GBIF counts {count:,} records of {species!r}, but its pages kept changing or repeating: "
+        f"{len(_PAGE_SIZES)} passes through them gave {found:,}. Try again later, or make a "
+        "download on gbif.org.",
+        python="Pass its key to gbif().",
+        command_line="Give its key after --gbif.",
+        kind=ConnectionError,
+    )
 
 
 def _too_many(species: str, count: int) -> Exception:
