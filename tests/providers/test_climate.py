@@ -6,7 +6,6 @@ import pytest
 import shapely
 from loopback import FUTURE, PRESENT, WORLD, bioclim, centres, geotiff, world_layers, zipped
 
-import xsdm
 from xsdm.providers import chelsa, countries, worldclim
 from xsdm.providers.regions import Box
 
@@ -14,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("services")
 
 SCENARIO = {"gcm": "MIROC6", "ssp": "ssp585", "period": "2061-2080"}
 TILE = "/wc/climate/worldclim/2_1/tiles/tile/tile_{}_wc2.1_30s_bio.tif"
+ELEVATION = PRESENT.replace("bio", "elev")
 CHELSA = "/chelsa/bioclim/bio{0:02}/1981-2010/CHELSA_bio{0:02}_1981-2010_V.2.1.tif"
 CHELSA_BOUNDS = tuple(np.array([-180, -90, 180, 84]) - 1 / 7200)
 
@@ -91,7 +91,16 @@ def test_a_file_appears_whole_or_not_at_all(services, tmp_path, fault, message):
     np.testing.assert_allclose(future["bio1"].squeeze()[:150], world_layers(4)[0, :150], atol=1e-4)
 
 
+def serve_island(services, lon, lat):
+    """The coarse elevation, in which a single cell is land."""
+    x, y = centres(WORLD, 1)
+    heights = np.where((x == lon) & (y == lat), 20, -32768).astype("int16")
+    file = geotiff(heights[None], nodata=-32768)
+    services.files[ELEVATION] = zipped({"wc2.1_10m_elev.tif": file})
+
+
 def test_only_the_tiles_needed_are_fetched_and_joined(services):
+    serve_island(services, -174.5, -2.5)  # In the absent tile, and just beyond the region.
     alphabetical = sorted(range(1, 20), key=str)
     for number, bounds in {36: (150, 0, 180, 30), 25: (-180, 0, -150, 30)}.items():
         bands = bioclim(*centres(bounds, 1))[np.array(alphabetical) - 1]
@@ -100,14 +109,35 @@ def test_only_the_tiles_needed_are_fetched_and_joined(services):
     bounds = 150, -30, 180, 0
     services.files[TILE.format(48)] = geotiff(bioclim(*centres(bounds, 1)), bounds)
     for _ in "online", "offline":
-        with pytest.warns(xsdm.SDMWarning, match="no values in tile_37"):
-            env = worldclim("30s", variables=["bio2", "bio12"], region=(170, -5, -175, 10))
+        env = worldclim("30s", variables=["bio2", "bio12"], region=(170, -5, -175, 10))
         services.stop()
-    assert {path for path, _ in services.asked} == {TILE.format(k) for k in (36, 25, 48, 37)}
+    tiles = {TILE.format(k) for k in (36, 25, 48, 37)}
+    assert {path for path, _ in services.asked} == {*tiles, ELEVATION}
     assert env.rio.bounds() == (170, -5, 185, 10)
     assert_true_to_place(env.sel(y=slice(10, 0)))
     assert_true_to_place(env.sel(x=slice(170, 180)))
     assert env["bio2"].sel(x=slice(180, 185), y=slice(0, -5)).isnull().all()
+
+
+@pytest.mark.parametrize("is_empty", [False, True])
+def test_a_tile_of_land_is_never_taken_for_sea(services, is_empty):
+    def serve(number, bounds, factor=1):
+        bands = factor * bioclim(*centres(bounds, 3))
+        services.files[TILE.format(number)] = geotiff(bands, bounds)
+
+    serve(48, (150, -30, 180, 0))
+    if is_empty:
+        serve(37, (-180, -30, -150, 0), np.nan)
+    at_sea = {"variables": "bio1", "region": (171, -6, -177, 0)}
+    with pytest.raises(FileNotFoundError, match="tile_37.*may be sea.*10m_elev"):
+        worldclim("30s", **at_sea)
+    serve_island(services, -174.5, -2.5)
+    worldclim("30s", **at_sea)
+    with_island = at_sea | {"region": (171, -6, -171, 0)}
+    with pytest.raises(ValueError, match="tile_37.*holds land"):
+        worldclim("30s", **with_island)
+    serve(37, (-180, -30, -150, 0))
+    assert worldclim("30s", **with_island)["bio1"].notnull().all()
 
 
 def test_a_future_tile(services):

@@ -8,6 +8,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -18,7 +19,7 @@ import dask.array as da
 import numpy as np
 
 from xsdm.common.labelled import Predictors
-from xsdm.common.messages import check_choice, warn
+from xsdm.common.messages import check_choice
 from xsdm.grid.grid import Grid
 from xsdm.io.archives import open_zip
 from xsdm.io.locations import PathLike
@@ -162,35 +163,49 @@ def _named(bands: list[Band], group: str) -> dict[str, Band]:
     return dict(zip(stated if set(stated) == set(names) else names, bands, strict=True))
 
 
+def _tile_path(group: str, scenario: Scenario | None, number: int) -> str:
+    if scenario is None:
+        return f"{_PRESENT}/tiles/tile/tile_{number}_wc2.1_30s_{group}.tif"
+    return f"{_future_path('tiles', '30s', group, scenario)}_tile-{number}.tif"
+
+
 def _tile(
-    service: Service, group: str, scenario: Scenario | None, number: int
+    service: Service, group: str, scenario: Scenario | None, number: int, wanted: Box
 ) -> dict[str, Band] | None:
-    """None where WorldClim has no tile, as may be so for the open sea."""
-    path = f"{_PRESENT}/tiles/tile/tile_{number}_wc2.1_30s_{group}.tif"
-    today = service.folder / Path(path).name
-    if scenario is not None:
-        path = f"{_future_path('tiles', '30s', group, scenario)}_tile-{number}.tif"
-    # The gap is remembered, so that a rerun works offline.
-    gap = service.folder / f"{Path(path).name}.missing"
-    try:
-        bands = None if gap.exists() else _named(climate.open_bands(service.file(path)), group)
-    except FileNotFoundError:
-        gap.touch()
-        bands = None
-    if bands is None or all(band.is_empty for band in bands.values()):
-        if scenario is not None and today.exists() and not climate.open_bands(today)[0].is_empty:
-            for file in gap, service.folder / Path(path).name:
-                file.unlink(missing_ok=True)
-            raise ValueError(
-                f"WorldClim has no values in {Path(path).name}, though that tile holds land. Try "
-                "again later, or choose another resolution or scenario."
-            )
-        warn(
-            f"WorldClim has no values in {Path(path).name}, so its cells are missing. If it should "
-            f"hold land, delete its file in {service.folder} and try again."
-        )
+    """None if it is absent or empty, as may be so for the open sea, and ``wanted`` is all sea."""
+    path = _tile_path(group, scenario, number)
+    file = service.folder / Path(path).name
+    today = service.folder / Path(_tile_path(group, None, number)).name
+    gap = file.with_suffix(".missing")  # So that a rerun works offline.
+    if gap.exists() and not _has_land(service, wanted, today):
         return None
-    return bands
+    with suppress(FileNotFoundError):
+        bands = _named(climate.open_bands(service.file(path)), group)
+        if not all(band.is_empty for band in bands.values()):
+            gap.unlink(missing_ok=True)
+            return bands
+        file.unlink()
+    try:
+        has_land = _has_land(service, wanted, today)
+    except OSError as error:
+        context = f"WorldClim has no values in {file.name}, which may be sea, but that is unproven."
+        raise type(error)(f"{context} {error}") from None
+    if has_land:
+        raise ValueError(
+            f"WorldClim has no values in {file.name}, though that tile holds land within the "
+            "region. Try again later, or choose another resolution, scenario or region."
+        )
+    gap.touch()
+    return None
+
+
+def _has_land(service: Service, box: Box, today: Path) -> bool:
+    """By the present's tile if that is in the cache, and else by the coarsest elevation."""
+    if today.exists():
+        layer = climate.open_bands(today)[0].layer
+    else:
+        layer = climate.checked(_world(service, "10m", "elev", None))["elev"]
+    return bool(climate.cropped(layer, box).notnull().any())
 
 
 def _mosaic(service: Service, group: str, scenario: Scenario | None, box: Box) -> Layers:
@@ -199,14 +214,11 @@ def _mosaic(service: Service, group: str, scenario: Scenario | None, box: Box) -
     tiles: dict[tuple[int, int], Layers] = {}
     for row, column in product(rows, columns):
         number = _TILES_AROUND * row + column % _TILES_AROUND + 1
-        if bands := _tile(service, group, scenario, number):
+        if bands := _tile(service, group, scenario, number, _part_in_tile(box, row, column)):
             _check_place(bands, row, column)
             tiles[row, column] = climate.checked(bands)
     if not tiles:
-        # Nothing came, so the gaps may be the server's fault, and must not be remembered.
-        for gap in service.folder.glob("*.missing"):
-            gap.unlink()
-        raise ValueError(f"WorldClim has no values for this in the region {tuple(box)}.")
+        raise ValueError(f"WorldClim has no land in the region {tuple(box)}.")
     first = next(iter(tiles.values()))
     grid = _spanning(Grid.of(next(iter(first.values()))), rows, columns)
     layers = {}
@@ -216,6 +228,16 @@ def _mosaic(service: Service, group: str, scenario: Scenario | None, box: Box) -
         blocks = [[planes.get((row, column), sea) for column in columns] for row in rows]
         layers[name] = climate.on_grid(da.block(blocks), grid)
     return layers
+
+
+def _part_in_tile(box: Box, row: int, column: int) -> Box:
+    west = _TILE_DEGREES * column - 180
+    north = 90 - _TILE_DEGREES * row
+    east = west + _TILE_DEGREES
+    south = north - _TILE_DEGREES
+    return Box.of(
+        (max(box.west, west), max(box.south, south), min(box.east, east), min(box.north, north))
+    )
 
 
 def _tile_range(start: float, end: float) -> range:
