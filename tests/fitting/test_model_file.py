@@ -15,6 +15,7 @@ from xsdm import explain
 from xsdm.fitting import model_archive
 
 STORED = Path(__file__).parents[1] / "model_files"
+VERSION_1 = sorted(path.stem.removesuffix("-v1") for path in STORED.glob("*-v1.xsdm"))
 
 
 def test_a_loaded_model_does_all_that_it_did(env, each_model, tmp_path):
@@ -31,7 +32,7 @@ def test_a_loaded_model_does_all_that_it_did(env, each_model, tmp_path):
     assert (repr(loaded), loaded.provenance) == (repr(each_model), each_model.provenance)
 
 
-@pytest.mark.parametrize("name", [*xsdm.models.ALGORITHMS, "ensemble", "community"])
+@pytest.mark.parametrize("name", VERSION_1)
 def test_version_1_files_still_predict_as_they_did(query, name):
     """These files are never regenerated: users hold files just like them."""
     loaded, expected = (
@@ -77,7 +78,7 @@ def test_damaged_newer_and_oversized_files(model, tmp_path, monkeypatch):
         xsdm.load(path)
 
 
-@pytest.mark.parametrize("name", [*xsdm.models.ALGORITHMS, "ensemble", "community"])
+@pytest.mark.parametrize("name", VERSION_1)
 def test_version_1_files_keep_their_scores_and_take_other_thresholds(name, tmp_path):
     with zipfile.ZipFile(STORED / f"{name}-v1.xsdm") as archive:
         document = json.loads(archive.read("model.json"))

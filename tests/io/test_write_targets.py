@@ -130,8 +130,8 @@ def test_wildcards_are_refused_on_s3(s3, store, variable):
 
 
 @pytest.fixture
-def released(tmp_path):
-    with zipfile.ZipFile(Path(__file__).parents[1] / "released" / "0.1.0.zip") as archive:
+def released(request, tmp_path):
+    with zipfile.ZipFile(Path(__file__).parents[1] / f"released/{request.param}.zip") as archive:
         archive.extractall(tmp_path)
     values = np.arange(48.0).reshape(6, 8)
     values[:4, :4] = np.nan
@@ -141,7 +141,8 @@ def released(tmp_path):
 @pytest.mark.parametrize("can_exchange", [True, False])
 @pytest.mark.parametrize("zarr_format", [2, 3])
 @pytest.mark.parametrize("name", ["v2.zarr", "v3.zarr"])
-def test_stores_of_0_1_0_open_whole_and_can_be_overwritten(
+@pytest.mark.parametrize("released", ["0.1.0", "0.2.0"], indirect=True)
+def test_stores_of_releases_open_whole_and_can_be_overwritten(
     released, tmp_path, monkeypatch, name, zarr_format, can_exchange
 ):
     if not can_exchange:
@@ -159,6 +160,7 @@ def test_stores_of_0_1_0_open_whole_and_can_be_overwritten(
     assert not list(tmp_path.glob(".xsdm*")) + list(store.glob(".xsdm*"))
 
 
+@pytest.mark.parametrize("released", ["0.1.0"], indirect=True)
 def test_a_swap_that_0_1_0_left_half_done_is_finished(released, tmp_path):
     with pytest.raises(FileExistsError, match="overwrite=True"):
         xsdm.write(LAYER, tmp_path / "half-swapped.zarr")
