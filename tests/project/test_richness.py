@@ -3,6 +3,7 @@ import pyproj
 import pytest
 import xarray as xr
 from helpers import assert_close
+from matplotlib.figure import Figure
 
 import xsdm
 
@@ -70,3 +71,10 @@ def test_another_region_is_refused_and_not_mapped_as_empty(land, regional):
         abroad.sdm.richness(regional)
     expected = land.sdm.richness(regional, everywhere=True).values
     assert_close(abroad.sdm.richness(regional, everywhere=True).values, expected)
+
+
+def test_the_one_richest_cell_tops_the_colour_scale(land):
+    richness = xr.ones_like(land["rainfall"]).rename("richness")
+    richness[50, 50] = 9
+    ax = richness.sdm.plot(ax=Figure().add_subplot())
+    assert ax.images[0].get_clim() == (0, 9)

@@ -119,7 +119,7 @@ def map_cautions(facts: MapFacts, applicability: Applicability | None) -> list[s
         )
     if facts.study_area is not None:
         found.append(
-            "The model was trained and scored within the study area. Beyond its edge the map "
+            "The model was trained and scored within the study area. Beyond that, its map "
             "shows where conditions are alike, not where the species lives."
         )
     if applicability is not None and applicability.outside_percent >= _NOTABLE_PERCENT:

@@ -96,11 +96,13 @@ def colouring_of(layer: xr.DataArray, classes: dict[float, str] | None) -> dict[
     is_share = layer.name in _SHARES and ((known >= 0) & (known <= 1)).all()
     if layer.name == "suitability" or is_share or not known.size:
         return {"cmap": RISING, "norm": Normalize(0, 1)}
+    # The few richest cells are what a map of richness is for.
+    kept = 1.0 if layer.name in ("richness", "richness_change") else _TOP
     if layer.name in _DIVERGING:
-        reach = _top(np.abs(known))
+        reach = _top(np.abs(known), kept)
         return {"cmap": _BOTH_WAYS, "norm": Normalize(-reach, reach)}
     if layer.name in _AMOUNTS and known.min() >= 0:
-        top = _top(known)
+        top = _top(known, kept)
         is_skewed = top > _SKEWED * np.median(known) and layer.name != "richness"
         return {"cmap": RISING, "norm": PowerNorm(0.5 if is_skewed else 1, 0, top)}
     if layer.name in ("width", "dissimilarity"):
@@ -108,8 +110,8 @@ def colouring_of(layer: xr.DataArray, classes: dict[float, str] | None) -> dict[
     return {"cmap": "viridis", "norm": Normalize(known.min(), known.max())}
 
 
-def _top(values: Array) -> float:
-    return float(np.quantile(values, _TOP) or values.max() or 1)
+def _top(values: Array, kept: float = _TOP) -> float:
+    return float(np.quantile(values, kept) or values.max() or 1)
 
 
 def _class_colours(name: str, labels: list[str]) -> list[str] | Array:
