@@ -14,9 +14,8 @@ libraries and xsdm's kernels; without it, xsdm's time is that of a second job in
 The steps are timed in memory, on a window of 1,024² cells of the same landscape. Rough ones have
 noise of half a standard deviation added to every cell. Richness is of a quarter of that window.
 
-The BRT is timed on one core, as in [maps](maps.md). The GBIF file has 50 columns and is read in a
-process of its own, so that its peak memory shows; pandas is given the right options, and makes no
-points. The ASCII grid is opened and read whole.
+The GBIF file has 50 columns and is read in a process of its own, so that its peak memory shows;
+pandas is given the right options, and makes no points. The ASCII grid is opened and read whole.
 
 `python -m benchmarks.job TABLE...` rewrites single tables, and `--help` lists them. If 0.1.0 or R
 is not given, their times are kept from this page, and the row says so.
@@ -32,14 +31,14 @@ import sys
 import tempfile
 import time
 import warnings
-from itertools import islice, product
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import xsdm
 from benchmarks import job_files
-from benchmarks.harness import Settings, agreement, cores, timed, write_page
+from benchmarks.harness import Settings, agreement, timed, write_page
 from benchmarks.rerun import merged_tables
 from xsdm.scorers.lanes import REGISTER_BYTES
 
@@ -235,19 +234,11 @@ def on_a_cluster(settings):
         yield row | {"Ratio": workers[name] / threads[name]}
 
 
-def boosted_trees(settings):
-    from benchmarks.maps import boosted
-
-    with cores(1):
-        yield from islice(boosted(settings), 1)
-
-
 TABLES = {
     "run": ("`xsdm run`", whole_runs),
     "biomod2": ("Beside biomod2, in processor time", against_biomod2),
     "steps": ("The steps", steps),
     "cluster": ("One map from the files, on threads and on a default `LocalCluster`", on_a_cluster),
-    "brt": ("A large BRT's map", boosted_trees),
     "records": ("`read_occurrences` on a GBIF download", job_files.records),
     "ascii": ("An ESRI ASCII grid", job_files.ascii_grids),
 }
