@@ -125,6 +125,34 @@ def test_a_valid_range_does_not_outlive_a_change_of_units(tmp_path):
             assert_close(xsdm.open_predictors(kelvin - 273)["v"][0], [7, 17, 27])
 
 
+@pytest.mark.parametrize("before", [None, {}])
+@pytest.mark.parametrize("after", [xr.Dataset.copy, xr.Dataset.chunk])
+def test_arithmetic_in_place_never_blanks_cells(tmp_path, before, after):
+    path = save(tmp_path / "a.nc", np.float32([280, 290, 0]), {"valid_min": np.float32(10)})
+    sites = points([10, 11, 12], [46] * 3)
+    with xr.open_dataset(path, chunks=before) as opened:
+        assert_close(after(opened).sdm.sample(sites)["v"], [280, 290, NAN])
+        opened["v"] -= 273
+        with pytest.raises(ValueError, match="a.nc.*valid_min 10.*changed it in place"):
+            after(opened).sdm.sample(sites)
+        with pytest.raises(ValueError, match="changed it in place"):
+            xsdm.open_predictors(after(opened)).compute()
+        assert_close(opened.drop_encoding().sdm.sample(sites)["v"], [7, 17, -273])
+
+
+def test_a_valid_range_holds_for_any_part_of_a_loaded_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("xsdm.grid.valid_range._PIECE_CELLS", 1)
+    stored = np.int16([[[1, 251, 3]] * 2, [[252, 2, 3]] * 2, [[1, 2, 253]] * 2])
+    attrs = {"valid_range": np.int16([0, 100]), "scale_factor": 0.1}
+    axes = {"time": [0, 1, 2], "lat": [46, 45], "lon": [10, 11, 12]}
+    xr.Dataset({"v": (list(axes), stored, attrs)}, axes).to_netcdf(tmp_path / "a.nc")
+    for decodes in True, False:
+        loaded = xr.load_dataset(tmp_path / "a.nc", mask_and_scale=decodes).rename(v="lai")
+        for step in 1, 2, 0:
+            found = xsdm.open_predictors(loaded.isel(time=step))["lai"]
+            assert_close(found, np.where(stored[step] > 100, NAN, stored[step] / 10), 1e-6)
+
+
 def test_a_missing_value_in_another_precision(tmp_path):
     path = save(tmp_path / "a.nc", np.float32([1, 1e20, 255]), {"missing_value": 1e20})
     assert_close(xsdm.open_predictors(path)["v"][0], [1, NAN, 255])

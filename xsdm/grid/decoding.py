@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from xsdm.arrays import Array
 from xsdm.common.schema import is_text
+from xsdm.grid.valid_range import RangeSource, is_beyond
 from xsdm.scorers.tiles import as_floats, is_valid
 
 NODATA_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
@@ -46,6 +47,8 @@ class Decoder:
     offset: float = 0.0
     valid: tuple[float, float] = UNBOUNDED
     """The least and the greatest stored number that is not missing."""
+    range_source: RangeSource | None = None
+    """The file that states ``valid``, if the numbers may have been changed since."""
 
     @classmethod
     def of(cls, attrs: Mapping[Any, Any]) -> "Decoder":
@@ -59,7 +62,7 @@ class Decoder:
     def of_variable(cls, variable: xr.Variable) -> "Decoder":
         """For one that xarray has opened from NetCDF, also what xarray leaves unmasked."""
         decoder = cls.of(variable.attrs)
-        # Arithmetic drops the encoding, and with it a valid range that would no longer hold.
+        # Most arithmetic drops the encoding, and with it a valid range that would no longer hold.
         encoding = variable.encoding
         stored = np.dtype(encoding.get("dtype", object))
         if not str(encoding.get("source")).endswith(NETCDF_SUFFIXES) or stored.kind not in "iuf":
@@ -69,29 +72,36 @@ class Decoder:
         if "scale_factor" in encoding or "add_offset" in encoding:
             left = packing.missing_when_unpacked(variable.dtype)
         fills = () if "_FillValue" in encoding else left.nodata
-        return replace(decoder, nodata=tuple({*decoder.nodata, *fills}), valid=left.valid)
+        nodata = tuple({*decoder.nodata, *fills})
+        source = None if left.valid == UNBOUNDED else RangeSource.of(variable, left.valid)
+        return replace(decoder, nodata=nodata, valid=left.valid, range_source=source)
 
     def __call__(self, stored: Array) -> Array:
         if is_text(stored):
             return stored
         values = as_floats(stored)
         with np.errstate(over="ignore"):
-            tests: list[tuple[np.ufunc, np.generic]] = [
-                (np.equal, values.dtype.type(nodata)) for nodata in self.nodata
-            ]
-            if self.valid != UNBOUNDED:
-                low, high = map(values.dtype.type, self.valid)
-                tests += [(np.less, low), (np.greater, high)]
-        for compare, number in tests:
-            missing = compare(values, number)
-            if missing.any():
-                values = values.copy() if values is stored else values
-                np.copyto(values, np.nan, where=missing)
+            codes = [values.dtype.type(nodata) for nodata in self.nodata]
+        for code in codes:
+            values = _blanked(values, values == code, stored)
+        if self.valid != UNBOUNDED:
+            beyond = is_beyond(values, self.valid)
+            if self.range_source and beyond.any():
+                self.range_source.check(np.unique(values[beyond]))
+            values = _blanked(values, beyond, stored)
         if (self.scale, self.offset) != (1, 0):
             # Scale in float64, so that the result is the nearest float32 and not a neighbour.
             scaled = np.where(is_valid(values), values, np.nan).astype(float) * self.scale
             values = (scaled + self.offset).astype(values.dtype)
         return values
+
+
+def _blanked(values: Array, missing: Array, stored: Array) -> Array:
+    """In place, unless the values are the caller's own."""
+    if missing.any():
+        values = values.copy() if values is stored else values
+        np.copyto(values, np.nan, where=missing)
+    return values
 
 
 @dataclass(frozen=True)

@@ -188,6 +188,7 @@ def dataset_layers(dataset: xr.Dataset) -> list[Layer]:
         measure = replace(
             applied if packing and packing.is_packed else decoder,
             nodata=(*decoder.nodata, *applied.nodata),
+            range_source=None,  # A flag need not occur in the file.
         )
         attrs = _layer_attributes(str(name), attrs, measure)
         return _located(xr.Variable(variable.dims, data, attrs), dataset, grid)
