@@ -85,3 +85,24 @@ def test_xarray_keeps_an_unread_zarr_variable_in_its_graph():
     reader = cell_reader_of(xr.open_zarr(store, consolidated=False)["v"].variable)
     assert reader is not None, "Change xsdm/grid/readers.py"
     assert reader(np.array([[1, 0], [0, 1]])).tolist() == [3, 2]
+
+
+def test_proj_finds_its_database_for_a_geotiff_in_kilometres(tmp_path, capfd):
+    import pyproj
+
+    import xsdm
+
+    crs = "+proj=utm +zone=52 +south +datum=WGS84 +units=km"
+    transform = rasterio.Affine(1, 0, 700, 0, -1, 8600)
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 2, 2, 1, crs, transform, "uint8") as file:
+        file.write(np.ones((1, 2, 2), "uint8"))
+    layers = xsdm.open_predictors(tmp_path / "a.tif").compute()
+    assert pyproj.CRS(layers.rio.crs).equals(crs)
+    assert "proj.db" not in capfd.readouterr().err, "Change xsdm/io/proj_database.py"
+
+
+def test_xarray_reads_netcdf_under_its_hdf5_lock():
+    from xarray.backends.locks import HDF5_LOCK
+    from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+
+    assert HDF5_LOCK in NETCDF4_PYTHON_LOCK.locks, "Change xsdm/grid/valid_range.py"

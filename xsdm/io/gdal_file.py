@@ -17,11 +17,14 @@ from rasterio.io import DatasetReader
 
 from xsdm.io.gdal_mount import Neighbourhood, mounted
 from xsdm.io.locations import Location, without_secrets
+from xsdm.io.proj_database import show_proj_its_database
 
 # These read nothing but the files that GDAL lists for them.
 _SELF_CONTAINED = ("GTiff", "AAIGrid", "RRASTER", "EHdr", "ENVI", "HFA", "PNG", "JP2OpenJPEG")
 _HEADERLESS = ("RRASTER", "EHdr", "ENVI")
 _MOST_REMOTE_SOURCES = 200
+
+show_proj_its_database()
 
 
 def unreadable(location: object, cause: object) -> OSError:
