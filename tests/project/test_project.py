@@ -234,3 +234,27 @@ def test_variance_shares_of_a_known_design():
     assert_close(shares.to_dataarray()[:, 0, 0], [9 / 14, 4 / 14, 1 / 14, 14])
     assert_close(shares["gcm"], [[9 / 14, 0], [np.nan, 9 / 14]])
     assert shares.rio.crs == "EPSG:4326"
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["ash", "yew"], "no threshold for the map's species 'elm', only for 'ash', 'yew'"),
+        (["ash", "elm", "elm"], "several thresholds for the species 'elm'"),
+        (None, "3 thresholds along 'species', where the map has 2"),
+    ],
+)
+def test_thresholds_must_match_the_labels(env, labels, message):
+    maps = xr.full_like(env["rainfall"][:4, :4], 0.5).expand_dims(species=["ash", "elm"])
+    cuts = xr.DataArray(np.full(len(labels or "abc"), 0.4), labels and [labels], ["species"])
+    with pytest.raises(ValueError, match=message):
+        maps.sdm.binary(cuts)
+
+
+def test_a_map_of_thresholds_must_lie_on_the_grid(env):
+    layer = xr.full_like(env["rainfall"][:2, :2], 0.5).compute()
+    cuts = layer.copy(data=[[0.4, 0.6], [0.6, 0.6]])
+    rounded = cuts.assign_coords(x=cuts["x"] + 1e-9)
+    assert_close(layer.sdm.binary(rounded), [[1, 0], [0, 0]])
+    with pytest.raises(ValueError, match="threshold is on a different grid"):
+        layer.sdm.binary(cuts.assign_coords(x=cuts["x"] + 1))

@@ -26,8 +26,10 @@ def attempt(
     """The result, or why there is none: one failure must not cost the others their results."""
     try:
         return function(*positional, **named)
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
+    except ValueError as error:
+        return str(error)
+    except Exception as error:  # Unforeseen, and its text alone may say little.
+        return f"The fit stopped with {type(error).__name__}: {error}"
 
 
 def _fit_on_worker(plan: Plan, name: Hashable) -> Model | str:

@@ -13,6 +13,7 @@ import xarray as xr
 
 from xsdm.arrays import Array
 from xsdm.common.labelled import Map
+from xsdm.common.messages import listing
 from xsdm.common.parallel import compute
 from xsdm.evaluation.thresholds import check_threshold
 from xsdm.grid.blockwise import map_blocks
@@ -52,12 +53,41 @@ def binary(suitability: xr.DataArray, threshold: Threshold) -> Map:
         raise ValueError(f"The thresholds lie along {cut.dims}, which the map does not have.")
     if cut.ndim:
         values = stack.wrap(map_blocks(stack, _copy, "values", dtype=precision), None)
-        cut = cut.sel({dim: values[dim] for dim in cut.dims if dim in cut.coords})
+        cut = _matched(cut, values, stack.grid)
         is_habitat = (values >= cut).astype(np.float32).where(np.abs(values) < LARGEST_VALUE)
         cells = is_habitat.transpose(*stack.dims).data
     else:
         cells = map_blocks(stack, partial(_cut, float(cut)), "presence")
     return cast(Map, stack.wrap(cells, "presence", categorical=1))
+
+
+def _matched(cut: xr.DataArray, layer: xr.DataArray, grid: Grid) -> xr.DataArray:
+    """The thresholds at the map's own labels. They may have further ones."""
+    is_raster = all(dim in cut.indexes for dim in grid.dims)
+    if is_raster and not all(layer[dim].isin(cut[dim]).all() for dim in grid.dims):
+        labels = {dim: cut[dim].variable for dim in cut.indexes if dim not in grid.dims}
+        cut = xr.DataArray(grid.align(cut, "The threshold"), labels)
+    for dim in cut.dims:
+        if dim not in cut.coords:
+            if cut.sizes[dim] != layer.sizes[dim]:
+                raise ValueError(
+                    f"There are {cut.sizes[dim]} thresholds along {dim!r}, where the map has "
+                    f"{layer.sizes[dim]} steps. Give one for each."
+                )
+            continue
+        given = cut.get_index(dim)
+        if given.has_duplicates:
+            repeated = listing(given[given.duplicated()].unique(), 5)
+            raise ValueError(f"There are several thresholds for the {dim} {repeated}. Keep one.")
+        wanted = layer.get_index(dim)
+        places = given.get_indexer(wanted)
+        if (places < 0).any():
+            raise ValueError(
+                f"There is no threshold for the map's {dim} {listing(wanted[places < 0], 5)}, only "
+                f"for {listing(given, 5)}. Give one for each, or select from the map with .sel."
+            )
+        cut = cut.isel({dim: places})
+    return cut
 
 
 def _cut(threshold: float, block: Block, out: Array) -> None:
