@@ -215,7 +215,8 @@ def test_noise_and_a_lone_record_do_not_stop_a_batch(algorithm):
             records, algorithm, by="species", background=background, cv=None, random_state=0
         )
     assert "real" in fitted
-    assert "two presences" in fitted.failures["lone"]
+    assert fitted.failures["lone"].startswith("A model needs two presences")
+    assert "but has 1 presence and " in fitted.failures["lone"]
     assert "noise" in fitted or "learned nothing" in fitted.failures["noise"]
 
 

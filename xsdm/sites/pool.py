@@ -1,6 +1,7 @@
 """From all the sites of a call to those of one species, counting every row that is left out."""
 
 import math
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -240,12 +241,24 @@ def _check_enough(counts: dict[str, int], fewest: int, *, needs_zeros: bool) -> 
             hint = " The species was not seen at any usable site."
         wanted = "a presence" if fewest == 1 else "two presences"
         wanted += f" and some {zeros}" if needs_zeros else ""
-        raise CannotFitError(f"A model needs {wanted}, but has {counts}.{hint}")
+        raise CannotFitError(f"A model needs {wanted}, but has {_in_words(counts)}.{hint}")
     if min(counts.get("survey presences", 2), counts.get("survey absences", 2)) < 2:
         raise CannotFitError(
             "To correct and score a model, the survey needs two presences and two absences, but "
-            f"there are {counts}. Fit the records alone."
+            f"there are {_in_words(counts)}. Fit the records alone."
         )
+
+
+def _in_words(counts: Mapping[str, int]) -> str:
+    """As "1 presence and 20 absences". Of what was left out, only what there is."""
+    parts = []
+    for what, count in counts.items():
+        if count or not what.endswith(_SHARED_CELL):
+            noun = what.replace("background", "background sites")
+            if count == 1:
+                noun = re.sub(r"(presence|absence|site|row)s\b", r"\1", noun, count=1)
+            parts.append(f"{count:,} {noun}")
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def _reasons(faults: Mapping[str, Array], rows: Array) -> pd.Series:
