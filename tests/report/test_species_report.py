@@ -1,17 +1,21 @@
 """The page of many species."""
 
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 import xarray as xr
 from helpers import assert_close, coordinates
 
 import xsdm
 from xsdm.fitting.species import SpeciesModels
 from xsdm.io.local_copy import local_copies
+from xsdm.providers.credits import Credit
 
 MARKUP = "<b>=elm</b>"
 
@@ -139,3 +143,16 @@ def test_a_copy_keeps_types_and_needs_room(land, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.warns(xsdm.SDMWarning, match="too little room"):
         assert local_copies(lazy, None, list(lazy), tmp_path)[0] is lazy
+
+
+def test_each_source_is_credited_once(report, models):
+    source = {"role": "predictors", "source": "Clim", "citation": "Ann 2017.", "terms": "Unpaid."}
+    credited = {
+        name: replace(model, provenance={**model.provenance, "sources": [source]})
+        for name, model in models.items()
+    }
+    borders = gpd.GeoSeries([shapely.box(0, 40, 20, 45)], crs=4326)
+    borders.attrs |= Credit("Atlas", "Bo 2020.", "Free.").attrs
+    text = report(SpeciesModels(credited, {}), borders=borders).text
+    assert text.count("Predictors from ClimAnn 2017. Terms: Unpaid.") == 1
+    assert "Borders from AtlasBo 2020. Terms: Free." in text

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -37,6 +37,8 @@ class Zones:
     owners: Array
     """For each polygon, the place of its zone among ``names``."""
     crs: str
+    attrs: Mapping[Hashable, object] = field(default_factory=dict)
+    """Those of their table, which may say whom to credit."""
 
     def as_one(self) -> Zones:
         """All the ground that any of them covers, as a single zone."""
@@ -62,7 +64,7 @@ def read_zones(source: ZoneSource | Zones, by: Hashable | None) -> Zones:
     if is_in_degrees(crs):
         polygons, rows = seams.fold_all(polygons, rows)
     polygons, owners = _without_overlaps(polygons, row_owners[rows])
-    return Zones(pd.Index(np.asarray(names)), polygons, owners, crs)
+    return Zones(pd.Index(np.asarray(names)), polygons, owners, crs, frame.attrs)
 
 
 def name_columns(source: ZoneSource) -> list[Hashable]:

@@ -1,6 +1,7 @@
 """Lines to draw over a map, such as borders or the edges of reserves."""
 
 import os
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,13 +31,15 @@ class Borders:
     places: Places
     line: Array
     """The number of each point's line."""
+    attrs: Mapping[Hashable, object]
+    """Those of their table, which may say whom to credit."""
 
     @classmethod
     def read(cls, source: "ZoneSource | Zones | Borders") -> "Borders":
         if isinstance(source, Borders):
             return source
         if isinstance(source, Zones):
-            return cls._of(source.polygons, source.crs)
+            return cls._of(source.polygons, source.crs, source.attrs)
         frame = _read(os.fspath(source)) if isinstance(source, str | os.PathLike) else source
         if not isinstance(frame, gpd.GeoDataFrame | gpd.GeoSeries):
             raise TypeError(
@@ -49,17 +52,17 @@ class Borders:
                 python='Name it, as in borders.set_crs("EPSG:4326").',
                 command_line="Save them with one; a shapefile keeps it in its .prj file.",
             )
-        return cls._of(np.asarray(frame.geometry.array), crs_text(frame.crs))
+        return cls._of(np.asarray(frame.geometry.array), crs_text(frame.crs), frame.attrs)
 
     @classmethod
-    def _of(cls, shapes: Array, crs: str) -> "Borders":
+    def _of(cls, shapes: Array, crs: str, attrs: Mapping[Hashable, object]) -> "Borders":
         parts, _ = seams.single_parts(shapes)
         lines = np.r_[shapely.get_rings(parts), parts[shapely.get_dimensions(parts) == 1]]
         if not len(lines):
             raise ValueError("The borders hold no lines or polygons.")
         lines = shapely.segmentize(lines, _EDGE_KM / _km_a_unit(crs))
         points, line = shapely.get_coordinates(lines, return_index=True)
-        return cls(Places(points[:, 0], points[:, 1], crs), line)
+        return cls(Places(points[:, 0], points[:, 1], crs), line, attrs)
 
     def on(self, grid: Grid) -> tuple[Array, Array]:
         """As one line in the grid's coordinates, broken by NaN."""

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xsdm.io.zones import Zones, ZoneSource, read_zones
+from xsdm.providers.credits import sources_of
 from xsdm.report.borders import Borders
 
 
@@ -35,6 +36,11 @@ class Choices:
             by is not None,
             None if borders is None else Borders.read(borders),
         )
+
+    @property
+    def sources(self) -> list[dict[str, str]]:
+        """Whom to credit for zones and borders that xsdm fetched."""
+        return [*sources_of("zones", [self.zones]), *sources_of("borders", [self.borders])]
 
     @property
     def reach(self) -> str:

@@ -1,6 +1,6 @@
 """The report's methods, along the ODMAP protocol (Zurell et al. 2020)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -27,15 +27,20 @@ Section = list[tuple[str, object]]
 
 
 def odmap(
-    model: Model, title: str, dropped: Mapping[str, int], mapped: str | None, scenarios: str | None
+    model: Model,
+    title: str,
+    dropped: Mapping[str, int],
+    mapped: str | None,
+    scenarios: str | None,
+    overlays: Iterable[Mapping[str, str]] = (),
 ) -> dict[str, Section]:
-    """``mapped`` describes the grid of the report's maps."""
+    """``mapped`` describes the grid of the report's maps, and ``overlays`` credits their lines."""
     return {
         "Overview": _overview(model, title),
         "Data": _data(model, dropped),
         "Model": _model(model),
         "Assessment": _assessment(model),
-        "Prediction": _prediction(model, mapped, scenarios),
+        "Prediction": [*_prediction(model, mapped, scenarios), *map(credit, overlays)],
     }
 
 
@@ -90,11 +95,13 @@ def _data(model: Model, dropped: Mapping[str, int]) -> Section:
 
 def _credits(model: Model, role: str) -> Section:
     """Of what xsdm fetched. The author may have added other data, so their own field stays."""
-    return [
-        (f"{role.capitalize()} from {each['source']}", f"{each['citation']} Terms: {each['terms']}")
-        for each in model.provenance.get("sources", ())
-        if each["role"] == role
-    ]
+    return [credit(each) for each in model.provenance.get("sources", ()) if each["role"] == role]
+
+
+def credit(source: Mapping[str, str]) -> tuple[str, str]:
+    """A heading, and the citation with its terms."""
+    element = f"{source['role'].capitalize()} from {source['source']}"
+    return element, f"{source['citation']} Terms: {source['terms']}"
 
 
 def _if_any(element: str, text: str) -> Section:

@@ -126,7 +126,8 @@ def render(
         page["cautions"] += map_cautions(facts, applicability)
         mapped = str(facts.grid)
         scenarios = tables.scenarios_text(facts)
-    page["odmap"] = odmap(model, title, reasons, mapped, scenarios)
+    overlays = [] if facts is None else facts.atlas.choices.sources
+    page["odmap"] = odmap(model, title, reasons, mapped, scenarios, overlays)
     return Report(filled("page.html", page), page["main"].png if "main" in page else b"")
 
 

@@ -37,6 +37,8 @@ class JointPictures:
     mean: float
     """Of the summed map, over its area and any steps."""
     everywhere: bool
+    sources: list[dict[str, str]]
+    """Whom to credit for the lines on them."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,12 @@ class JointMaps:
         total, area = small["totals"]
         mean = float(total.sum() / area.sum())
         return JointPictures(
-            drawn["summed"], drawn.get("weighted"), drawn.get("change"), mean, self.everywhere
+            drawn["summed"],
+            drawn.get("weighted"),
+            drawn.get("change"),
+            mean,
+            self.everywhere,
+            choices.sources,
         )
 
     def _change(self, env: xr.Dataset, future: xr.Dataset) -> xr.DataArray:

@@ -22,6 +22,7 @@ from xsdm.report.choices import Choices
 from xsdm.report.home import is_home, mapped_model
 from xsdm.report.labels import effort_unit
 from xsdm.report.map_facts import map_facts
+from xsdm.report.methods import credit
 from xsdm.report.page import filled
 from xsdm.report.pictures import Picture
 from xsdm.report.species_facts import Tally
@@ -113,6 +114,7 @@ def render_species(
     shared, own = _sorted_cautions(species)
     score = ("spearman", "rank correlation") if is_count else ("auc", "AUC")
     scores = pd.Series([model.scores.get(score[0]) for model in models.values()], dtype=float)
+    sources = [each for model in models.values() for each in model.provenance.get("sources", ())]
     page = {
         "title": title,
         "first": first,
@@ -134,6 +136,7 @@ def render_species(
         "shared_cautions": shared,
         "own_cautions": own,
         "failures": failures,
+        "credits": dict.fromkeys(map(credit, [*sources, *(maps.sources if maps else ())])),
     }
     return filled("species_page.html", page)
 
