@@ -84,6 +84,13 @@ def zipped(members):
     return packed.getvalue()
 
 
+def serve_countries(services, folder, table):
+    stem = "ne_10m_admin_0_countries"
+    table.to_file(folder / f"{stem}.shp")
+    parts = {path.name: path.read_bytes() for path in folder.glob(f"{stem}.*")}
+    services.files[f"/ne/10m/cultural/{stem}.zip"] = zipped(parts)
+
+
 def world_layers(warming=0.0):
     lon, lat = centres(WORLD, 1)
     return np.where(lat < -60, -3.4e38, bioclim(lon, lat, warming))

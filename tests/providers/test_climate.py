@@ -4,7 +4,17 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
-from loopback import FUTURE, PRESENT, WORLD, bioclim, centres, geotiff, world_layers, zipped
+from loopback import (
+    FUTURE,
+    PRESENT,
+    WORLD,
+    bioclim,
+    centres,
+    geotiff,
+    serve_countries,
+    world_layers,
+    zipped,
+)
 
 from xsdm.providers import chelsa, countries, worldclim
 from xsdm.providers.regions import Box
@@ -200,12 +210,9 @@ def test_chelsa_without_its_scale_is_refused(services):
 
 
 def test_countries_give_chelsa_its_coasts(services, tmp_path):
-    stem = "ne_10m_admin_0_countries"
     columns = {"ADMIN": ["Fiji", "Atlantis"], "ISO_A2_EH": ["FJ", "-99"]}
     shapes = [shapely.box(-178.5, 2.5, -176.5, 3.5), shapely.box(0, 0, 5, 5)]
-    gpd.GeoDataFrame(columns, geometry=shapes, crs=4326).to_file(tmp_path / f"{stem}.shp")
-    parts = {path.name: path.read_bytes() for path in tmp_path.glob(f"{stem}.*")}
-    services.files[f"/ne/10m/cultural/{stem}.zip"] = zipped(parts)
+    serve_countries(services, tmp_path, gpd.GeoDataFrame(columns, geometry=shapes, crs=4326))
     world = countries("10m")
     assert list(world["name"]) == ["Fiji", "Atlantis"]
     assert list(world["iso2"].isna()) == [False, True]

@@ -94,7 +94,7 @@ def _region(args: Namespace, records: gpd.GeoDataFrame) -> Box:
     distances = given(args, "buffer_km", "dispersal").values()
     reach_km = sum(km for km in distances if isinstance(km, float))
     # A fossil, or a record at 0/0, must not draw the region across an ocean.
-    return Box.around(plausible(records, **given(args, "wild_only")), reach_km)
+    return Box.around(plausible(records, **given(args, "wild_only", "gbif_flags")), reach_km)
 
 
 def _put_climate(args: Namespace, fetch: Callable[..., xr.Dataset]) -> None:

@@ -60,7 +60,7 @@ def cleaned(args: Namespace, env: xr.Dataset, table: pd.DataFrame, *, is_survey:
     """The rows to fit, and the others. ``is_survey`` is true of the file that joins the records."""
     by = getattr(args, "species_column", None)
     by = by if by in table else None
-    options = given(args, "match", "wild_only")
+    options = given(args, "match", "wild_only", "gbif_flags")
     if is_survey or not given(args, "survey"):
         options |= given(args, "response")
     distance = {} if is_survey else given(args, distance_km="thin_km")

@@ -4,10 +4,13 @@ from argparse import Namespace
 from collections.abc import Hashable
 from typing import TypedDict
 
+import xarray as xr
+
+from xsdm.cli.countries import country_flags, mapped_countries
 from xsdm.cli.parser import given
 from xsdm.common.messages import check_choice, check_positive, listing
 from xsdm.grid.grid import Grid
-from xsdm.io.zones import Zones, name_columns, read_zones
+from xsdm.io.zones import Zones, ZoneSource, name_columns, read_zones
 from xsdm.report.borders import Borders
 
 
@@ -21,14 +24,17 @@ class MapOptions(TypedDict):
     records: bool
 
 
-def map_options(args: Namespace, grid: Grid) -> MapOptions:
+def map_options(args: Namespace, env: xr.Dataset) -> MapOptions:
     flags = given(args, "zones", "zones_by", "borders", "records")
-    borders = None
-    if "borders" in flags:
-        grid.require_crs("--borders")
-        borders = Borders.read(flags["borders"])
+    for flag in given(args, "zones", "borders"):
+        Grid.of(env).require_crs(f"--{flag}")
+    if fetched := country_flags(args):
+        flags |= dict.fromkeys(fetched, mapped_countries(env))
+    if "zones" in fetched:
+        flags.setdefault("zones_by", "name")
+    borders = Borders.read(flags["borders"]) if "borders" in flags else None
     return MapOptions(
-        zones=_zones(flags.get("zones"), flags.get("zones_by"), grid),
+        zones=_zones(flags.get("zones"), flags.get("zones_by")),
         by=flags.get("zones_by"),
         dispersal=_dispersal(args),
         borders=borders,
@@ -36,19 +42,18 @@ def map_options(args: Namespace, grid: Grid) -> MapOptions:
     )
 
 
-def _zones(path: str | None, by: str | None, grid: Grid) -> Zones | None:
-    if path is None:
+def _zones(source: ZoneSource | None, by: str | None) -> Zones | None:
+    if source is None:
         if by is not None:
             raise ValueError("--zones-by needs --zones.")
         return None
-    grid.require_crs("--zones")
     if by is None:
-        columns = name_columns(path)
+        columns = name_columns(source)
         found = f"the columns {listing(columns, len(columns))}" if columns else "none: add one"
         raise ValueError(
-            f"--zones needs --zones-by, the column that names each zone. {path} has {found}."
+            f"--zones needs --zones-by, the column that names each zone. {source} has {found}."
         )
-    return read_zones(path, by)
+    return read_zones(source, by)
 
 
 def _dispersal(args: Namespace) -> str | float:

@@ -138,6 +138,12 @@ def _add_records(parser: ArgumentParser) -> None:
     add("--one-species", **_ON, help="treat all the names in the file as one species")
     add("--keep-non-wild", dest="wild_only", **_OFF, help="keep fossil and captive records")
     add(
+        "--keep-gbif-flagged",
+        dest="gbif_flags",
+        **_OFF,
+        help="keep records that GBIF marks as country centroids or with geospatial issues",
+    )
+    add(
         "--thin-km",
         type=float,
         metavar="KM",
@@ -198,15 +204,21 @@ def _add_model(parser: ArgumentParser) -> None:
 def _add_results(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the results' folder")
-    add("--zones", metavar="FILE", help="polygons, such as reserves, to measure habitat in")
-    add("--zones-by", metavar="COLUMN", help="the column that names each zone")
+    add(
+        "--zones",
+        metavar="FILE",
+        help="polygons, such as reserves, to measure habitat in; or 'countries', to fetch them",
+    )
+    add(
+        "--zones-by", metavar="COLUMN", help="the column that names each zone (for countries: name)"
+    )
     add(
         "--dispersal",
         type=_word_or_number,
         metavar="KM",
         help="how far the species can move: unlimited (default), none, or a distance",
     )
-    add("--borders", metavar="FILE", help="lines or polygons to draw on the maps")
+    add("--borders", metavar="FILE", help="lines or polygons to draw on the maps; or 'countries'")
     add("--hide-records", dest="records", **_OFF, help="keep the sites off maps and tables")
 
 

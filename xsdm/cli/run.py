@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xsdm.cli.accounts import left_out
+from xsdm.cli.countries import country_flags
 from xsdm.cli.downloads import fetch_inputs
 from xsdm.cli.inputs import Cleaned, cleaned, read_beside_records, response_columns
 from xsdm.cli.map_options import map_options
@@ -48,6 +49,7 @@ _FOLDS: dict[str, CV] = {
 
 
 def run_files(args: Namespace) -> None:
+    fetched = country_flags(args)
     with results_folder(args.out, overwrite=args.overwrite) as results:
         records = fetch_inputs(args, results)
         stage("Reading the records and the layers' headers")
@@ -70,7 +72,9 @@ def run_files(args: Namespace) -> None:
                 scenarios, static=env, **given(args, "unchanged", "check_units")
             )
             check_something_changes(Stack.of(future, env.data_vars))  # Now, and not after the fit.
-        files = [args.occurrences, args.like, args.zones, args.borders]
+        overlays = given(args, "zones", "borders")
+        files = [args.occurrences, args.like]
+        files += [path for flag, path in overlays.items() if flag not in fetched]
         if args.background is not None and args.background not in KINDS:
             files.append(args.background)
             if not Path(args.background).suffix:
@@ -105,7 +109,7 @@ def _run(
     future: xr.Dataset | None,
     results: Results,
 ) -> None:
-    options = map_options(args, Grid.of(env))
+    options = map_options(args, env)
     by = getattr(args, "species_column", None)
     survey = getattr(args, "survey", None)
     if by is not None:

@@ -202,10 +202,14 @@ def _chosen(records: pd.DataFrame, name: str | None, usual: tuple[str, ...]) -> 
     return [records[name]]
 
 
-def plausible(records: gpd.GeoDataFrame, *, wild_only: bool = True) -> gpd.GeoDataFrame:
+def plausible(
+    records: gpd.GeoDataFrame, *, wild_only: bool = True, gbif_flags: bool = True
+) -> gpd.GeoDataFrame:
     """The records whose places ``clean`` would trust, before there are layers to judge them by."""
     reasons = _Reasons(len(records))
-    _drop_implausible(reasons, records, Places.of(records), wild_only=wild_only, gbif_flags=True)
+    _drop_implausible(
+        reasons, records, Places.of(records), wild_only=wild_only, gbif_flags=gbif_flags
+    )
     return records[reasons.kept]
 
 
