@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,7 +24,7 @@ _thread = threading.local()
 
 
 def _is_worker() -> bool:
-    return getattr(_thread, "is_worker", False)
+    return getattr(_thread, "share", None) is not None
 
 
 def active_client() -> "Client | None":
@@ -35,20 +35,43 @@ def active_client() -> "Client | None":
 
 def thread_count() -> int:
     """As dask's threaded scheduler would use: ``num_workers``, or all the cores."""
-    if _is_worker() or dask.config.get("scheduler", None) in _SERIAL_SCHEDULERS:
+    if _is_worker():
+        return int(_thread.share)
+    if dask.config.get("scheduler", None) in _SERIAL_SCHEDULERS:
         return 1
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 @contextmanager
-def serial() -> Iterator[None]:
-    """Mark this thread as one of many, so that nothing it calls starts threads."""
-    before = _is_worker()
-    _thread.is_worker = True
+def _with_share(threads: int) -> Iterator[None]:
+    before = getattr(_thread, "share", None)
+    _thread.share = threads
     try:
         yield
     finally:
-        _thread.is_worker = before
+        _thread.share = before
+
+
+def serial() -> AbstractContextManager[None]:
+    """Mark this thread as one of many, so that nothing it calls starts threads."""
+    return _with_share(1)
+
+
+def one_task_of(count: int) -> AbstractContextManager[None]:
+    """Let a dask task use the threads that so few tasks would leave idle."""
+    threads = thread_count()
+    threads = min(threads, _cluster_threads() or threads)
+    return _with_share(max(threads // count, 1))
+
+
+def _cluster_threads() -> int | None:
+    """Those of the cluster's worker on which this runs, if any. Its machine may have far more."""
+    if "distributed" in sys.modules:
+        from distributed import get_worker
+
+        with suppress(ValueError):
+            return int(get_worker().state.nthreads)
+    return None
 
 
 @cache
@@ -144,6 +167,11 @@ def compute(collections: list[Any], label: str) -> list[Any]:
     except BaseException:
         client.cancel(futures)  # Only now: a late cancellation would hit a repeat of this call.
         raise
+
+
+def can_use_cluster() -> bool:
+    """A task must not wait for other tasks, which may be waiting for its thread."""
+    return not _is_worker() and _cluster_threads() is None and active_client() is not None
 
 
 def _compute_locally(collections: list[Any], label: str) -> list[Any]:

@@ -17,13 +17,14 @@ from numpy.typing import DTypeLike
 
 from xsdm.arrays import Array
 from xsdm.common.allocator import buffers_reused
-from xsdm.common.parallel import compute, map_threads, serial, thread_count
+from xsdm.common.parallel import compute, map_threads, one_task_of, serial, thread_count
 from xsdm.common.schema import Schema
 from xsdm.grid.grid import Grid
 from xsdm.grid.readers import Reader, reader_of
 from xsdm.grid.stack import Block, Decoder, Stack
 from xsdm.grid.windows import chunk_windows
 from xsdm.scorers.base import Scorer
+from xsdm.scorers.patches import SIDE
 from xsdm.scorers.tiles import score_into
 
 Partial = TypeVar("Partial")
@@ -35,6 +36,8 @@ _Band: TypeAlias = tuple[tuple[slice, slice], list[Array]]
 
 _BAND_CELLS = 2**20
 _SMALLEST_SHARE = 2**13  # Fewer cells are not worth a thread.
+_SMALLEST_BAND = 2**12
+_BANDS_PER_THREAD = 4
 _MERGE_WIDTH = 8
 
 
@@ -53,6 +56,7 @@ class _Task:
     summary: bool = False
     order: tuple[int, ...] = ()
     """Where each layer lies among a task's inputs."""
+    chunk_count: int = 1
 
     @classmethod
     def of(cls, stack: Stack, job: Callable[..., object]) -> "_Task":
@@ -88,7 +92,7 @@ def _map_chunk(task: _Task, window: Sequence[slice], *arrays: Array) -> Array:
     if task.summary:
         shape[-2:] = 1, 1
     out = np.empty((task.outputs or 1, *shape), task.dtype)
-    with serial(), buffers_reused:
+    with one_task_of(task.chunk_count), buffers_reused:
         task.fill(window, task.layers(arrays), out)
     return out if task.outputs else out[0]
 
@@ -114,7 +118,8 @@ def _lazy(
         chunks[dim] = da.overlap.ensure_minimum_chunksize(depth, chunks[dim])
     inputs = _inputs(stack, chunks, task.halo)
     arriving = [layer for layers in inputs for layer in layers]
-    task = replace(task, order=tuple(np.argsort(arriving).tolist()))
+    chunk_count = math.prod(map(len, chunks.values()))
+    task = replace(task, order=tuple(np.argsort(arriving).tolist()), chunk_count=chunk_count)
     index = {dim: f"d{k}" for k, dim in enumerate(stack.dims)}
     shared = dask.delayed(task, name=f"{name}-job-{tokenize(task)}", traverse=False)
     if after is not None:
@@ -153,9 +158,11 @@ def _inputs(
     }
 
 
-def _read_all(readers: tuple[Reader, ...], window: tuple[slice, ...]) -> list[Array]:
-    with buffers_reused:
-        return [reader[window] for reader in readers]
+def _read_all(
+    readers: tuple[Reader, ...], chunk_count: int, window: tuple[slice, ...]
+) -> list[Array]:
+    with one_task_of(chunk_count), buffers_reused:
+        return map_threads(lambda reader: reader[window], readers)
 
 
 def _read_together(arrays: list[da.Array]) -> da.Array:
@@ -163,7 +170,7 @@ def _read_together(arrays: list[da.Array]) -> da.Array:
     index = tuple(range(arrays[0].ndim))
     readers = dask.delayed(tuple(map(reader_of, arrays)), name=f"readers-{token}", traverse=False)
     window = chunk_windows(arrays[0].chunks)
-    arguments = readers, None, window, index
+    arguments = readers, None, arrays[0].npartitions, None, window, index
     meta = np.empty((0,) * len(index), object)
     return da.blockwise(
         _read_all, index, *arguments, name=f"read-{token}", align_arrays=False, meta=meta
@@ -271,8 +278,20 @@ def reduce_blocks(
             return merge(compute(parts, name))
 
 
+def score_in_bands(scorer: Scorer, layers: Sequence[Array], out: Array) -> None:
+    """``score_into``, on any threads that are free. The layers are planes, or columns."""
+    threads = thread_count()
+    if threads == 1:
+        return score_into(scorer, layers, out)
+    # Several bands a thread, since some are all sea; and in whole patches.
+    cells = max(layers[0].size / (_BANDS_PER_THREAD * threads), _SMALLEST_BAND)
+    step = SIDE * math.ceil(cells / (SIDE * math.prod(layers[0].shape[1:])))
+    bands = [slice(start, start + step) for start in range(0, len(layers[0]), step)]
+    map_threads(lambda band: score_into(scorer, [a[band] for a in layers], out[:, band]), bands)
+
+
 def score_block(schema: Schema, scorer: Scorer, block: Block, out: Array) -> None:
-    score_into(scorer, block.encoded(schema), out)
+    score_in_bands(scorer, block.encoded(schema), out)
 
 
 def score_stack(stack: Stack, schema: Schema, scorer: Scorer, name: str, outputs: int) -> Planes:
@@ -283,9 +302,7 @@ def score_stack(stack: Stack, schema: Schema, scorer: Scorer, name: str, outputs
 def score_columns(scorer: Scorer, columns: Sequence[Array], dtype: DTypeLike) -> Array:
     """One score for each row of a table's columns, on all cores."""
     out = np.empty((1, len(columns[0])), dtype)
-    step = share_size(out.size)
-    parts = [slice(start, start + step) for start in range(0, out.size, step)]
-    map_threads(lambda part: score_into(scorer, [c[part] for c in columns], out[:, part]), parts)
+    score_in_bands(scorer, columns, out)
     return out[0]
 
 

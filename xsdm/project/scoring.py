@@ -18,7 +18,7 @@ from xsdm.common.version import __version__
 from xsdm.fitting.model import Model
 from xsdm.fitting.species import SpeciesModels
 from xsdm.fitting.units import TrainedLayer, UnitCheck
-from xsdm.grid.blockwise import Planes, map_blocks, whole_blocks
+from xsdm.grid.blockwise import Planes, map_blocks, score_in_bands, whole_blocks
 from xsdm.grid.grid import Grid
 from xsdm.grid.points import Places
 from xsdm.grid.stack import Block, Stack, layer_names
@@ -30,7 +30,6 @@ from xsdm.scorers.affine import Clamp
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Stacked, chain, total
 from xsdm.scorers.place import AXES, Placed
-from xsdm.scorers.tiles import score_into
 from xsdm.sites.family import Family
 
 
@@ -155,11 +154,11 @@ class _Run:
         if self.positions is not None:
             inputs += self.positions(block)
         if self.within is None:
-            score_into(self.scorer, inputs, out)
+            score_in_bands(self.scorer, inputs, out)
             return
         inside = self.within(block)
         inputs[0] = np.where(inside, inputs[0], np.nan)  # Missing cells are not scored.
-        score_into(self.scorer, inputs, out)
+        score_in_bands(self.scorer, inputs, out)
         np.copyto(out, 0, where=block.complete & ~inside)
 
 

@@ -15,7 +15,7 @@ from xsdm.scorers.lanes import CELLS, Native, absolute, convert, load, store, to
 from xsdm.scorers.patches import PATCH, SIDE
 
 LARGEST_VALUE = 1e38
-"""Nativething larger in size is missing: infinity, and the -3.4e38 that files often fail to tag."""
+"""Anything larger in size is missing: infinity, and the -3.4e38 that files often fail to tag."""
 
 _TILE_VALUES = 65_536
 _COUNTING = np.arange(SIDE)
