@@ -180,7 +180,7 @@ def range_change(
     for dim in set(current.indexes) & set(future.indexes) - set(grid.dims):
         current = current.sel({dim: future[dim]})
     stack = Stack.of(binary(future, threshold))
-    stack = stack.with_layer("The current map", binary(current, threshold))
+    stack = stack.with_layer("The current map", _computed_once(binary(current, threshold)))
     if isinstance(dispersal, str):
         check_choice("dispersal", dispersal, ("unlimited", "none"))
         reach = np.inf if dispersal == "unlimited" else 0.0
@@ -201,6 +201,11 @@ def range_change(
     if not stack.is_lazy:
         _refuse_empty(~(result < _UNKNOWN).any(stack.grid.dims))
     return RangeChange(cast(Map, result))
+
+
+def _computed_once(layer: xr.DataArray) -> xr.DataArray:
+    """With tasks of its own. Dask would fuse it into each scenario's, and so repeat it in each."""
+    return layer if layer.chunks is None else layer.copy(data=layer.data.blocks[:])
 
 
 def _cells_within(grid: Grid, km: float) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,8 @@ from xsdm.scorers.tiles import LARGEST_VALUE
 
 _BAND_VALUES = 2**16  # Of all the maps together, so that they stay in the cache.
 _MUCH_UNSHARED = 0.25
+_MOST_CHUNKS_HELD = 4
+_MOST_BYTES_HELD = 2**28
 
 
 def niche_overlap(
@@ -29,7 +32,8 @@ def niche_overlap(
     """Measure how far two maps of suitability overlap, or every pair of species in one map.
 
     Each map is scaled to sum to 1 over the cells where both have a value, and a cell counts by
-    its area. A lazy map is streamed twice, for those sums and then for D, and is never held whole.
+    its area. Lazy maps of more than a few chunks are never held whole, and so are computed twice:
+    for those sums, and then for D. Write costly ones to a file first.
 
     Parameters
     ----------
@@ -59,7 +63,7 @@ def niche_overlap(
             )
     Grid.of(a).require_crs("weighting cells by their area")
     stack = _each_along(a, dim) if b is None else _both(a, b)
-    indices = _all_pairs(stack)
+    indices = _all_pairs(_held_if_small(stack))
     labels = {
         name: layer[name].variable
         for layer in (b, a)
@@ -96,6 +100,17 @@ def _each_along(maps: xr.DataArray, dim: Hashable) -> Stack:
     for position, label in enumerate(maps[dim].values):
         stack = stack.with_variable(f"the map of {str(label)!r}", maps.variable[{dim: position}])
     return stack
+
+
+def _held_if_small(stack: Stack) -> Stack:
+    """In memory, so that both passes share one computation, if streaming would save little."""
+    chunks = math.prod(len(stack.chunks[dim]) for dim in stack.grid.dims)
+    size = sum(variable.nbytes for variable in stack.variables)
+    if not stack.is_lazy or chunks > _MOST_CHUNKS_HELD or size > _MOST_BYTES_HELD:
+        return stack
+    values = compute(stack.lazy_arrays(stack.chunks), "overlap")
+    held = [each.copy(data=own) for each, own in zip(stack.variables, values, strict=True)]
+    return replace(stack, variables=tuple(held))
 
 
 def _all_pairs(stack: Stack) -> dict[str, Array]:
