@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 import xsdm
 from xsdm.explain.bands import limits_for
 from xsdm.fitting.bootstrap import resampled, spatial_blocks
-from xsdm.project.interval import area_interval, interval
+from xsdm.project.interval import area_interval, interval, interval_with_areas
 
 NAMES = ["temperature", "rainfall"]
 
@@ -126,6 +126,20 @@ def test_areas_and_change_are_those_of_whole_refits(env, glm):
         ends = expected_ends(changes[name].iloc[0], changes[name][1:], 0.9)
         assert_close(found.loc["b", name], [changes[name].iloc[0], *ends], 1e-6)
     assert_close(area_interval(env, glm, mask=is_west).loc["area"], found.loc["b", "current"])
+
+
+@pytest.mark.parametrize("chunks", [None, 50])
+def test_one_scoring_gives_the_maps_and_the_areas_of_two(env, glm, chunks, tmp_path):
+    layers = env.chunk(chunks) if chunks else env
+    options = {"mask": (env["x"] < 16) & env["rainfall"].notnull()}
+    if chunks:
+        options |= {
+            "future": layers.assign(temperature=env["temperature"] + 1),
+            "dispersal": "none",
+        }
+    maps, areas = interval_with_areas(layers, glm, tmp_path / "refits", **options)
+    xr.testing.assert_identical(maps, interval(env, glm, threshold=glm.threshold))
+    pd.testing.assert_frame_equal(areas, area_interval(layers, glm, **options), rtol=1e-12)
 
 
 def test_response_curves_have_bands(glm):

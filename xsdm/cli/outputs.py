@@ -15,7 +15,7 @@ from xsdm.io.spreadsheet import write_csv
 from xsdm.io.write import write
 from xsdm.io.zones import Zones, ZoneSource
 from xsdm.project.change_summaries import scenario_agreement
-from xsdm.project.interval import area_interval, interval
+from xsdm.project.interval import interval, interval_with_areas
 from xsdm.report.atlas import Atlas
 from xsdm.report.borders import Borders
 from xsdm.report.choices import Choices
@@ -62,7 +62,9 @@ def save_model_results(
             in_zones = ZoneFacts.of(atlas, choices.zones) if choices.zones else None
         is_count = model.training.family.is_count
         by_zone = _write_zones(in_zones, out, is_count=is_count) if in_zones else None
-        limits = _write_intervals(facts, env, future, out) if model.refits else None
+        limits = None
+        if model.refits:
+            limits = _write_intervals(facts, env, future, out, Path(scratch))
         stage("Writing the maps and the report")
         report = partial(
             render,
@@ -115,19 +117,21 @@ def _write_rasters(atlas: Atlas, out: Path) -> None:
 
 
 def _write_intervals(
-    facts: MapFacts, env: xr.Dataset, future: xr.Dataset | None, out: Path
+    facts: MapFacts, env: xr.Dataset, future: xr.Dataset | None, out: Path, scratch: Path
 ) -> pd.DataFrame | None:
     """The result is the table, which is of the study area if there is one."""
     stage("Mapping the refits")
     model = facts.atlas.model
     threshold = None if model.training.family.is_count else model.threshold
-    write(interval(env, model, threshold=threshold), out / "interval.tif")
     if threshold is None or facts.grid.crs is None:
+        write(interval(env, model, threshold=threshold), out / "interval.tif")
         return None
     mask = None if facts.study_area is None else facts.atlas.study_area
-    table = area_interval(
-        env, model, future=future, mask=mask, dispersal=facts.atlas.choices.dispersal
+    dispersal = facts.atlas.choices.dispersal
+    maps, table = interval_with_areas(
+        env, model, scratch / "refits", future=future, mask=mask, dispersal=dispersal
     )
+    write(maps, out / "interval.tif")
     write_csv(table.assign(within=facts.where), out / "interval.csv")
     return table
 

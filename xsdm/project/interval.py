@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xsdm.arrays import Array
 from xsdm.common.docstrings import described
 from xsdm.common.labelled import Predictors
 from xsdm.explain.bands import band, check_refits, limits_for
 from xsdm.explain.per_model import Models
 from xsdm.fitting.model import Model
-from xsdm.grid.blockwise import wrap_all
+from xsdm.grid.blockwise import LayerAttrs, map_blocks, wrap_all
 from xsdm.grid.grid import Grid
-from xsdm.grid.stack import is_true
+from xsdm.grid.stack import Block, Stack, is_true
+from xsdm.io.scratch import spill
 from xsdm.project.area import Threshold, area, binary
 from xsdm.project.change import range_change
 from xsdm.project.per_model import maps_per_model
 from xsdm.project.predict import predict
 from xsdm.project.scoring import map_attrs, prepare, score_each, stack_for
 from xsdm.scorers.compose import Stacked, chain
+from xsdm.scorers.refits import Votes
 
 HABITAT_CLASSES = ("not_habitat", "uncertain", "habitat")
 
@@ -69,18 +74,35 @@ def interval(
 
     def draw(each: Model) -> xr.Dataset:
         _check(each, level)
-        limits = limits_for(len(each.refits), level, each.training.family.bounds)
-        scorer = chain(Stacked((each.scorer, *each.refits)), limits)
-        prepared = prepare(replace(each, scorer=scorer), env, clamp=clamp, check_units=check_units)
-        stack = stack_for(env, [prepared])
-        attrs = map_attrs(stack, each.scorer, each) | {"level": level, "refits": len(each.refits)}
-        ends = score_each(stack, [replace(prepared, outputs=2)], "interval")
-        return wrap_all(stack, ends, {"lower": attrs, "upper": attrs})
+        return _ends(env, each, level, clamp=clamp, check_units=check_units)
 
     maps = maps_per_model(model, dim, draw)
     if threshold is not None:
         maps = maps.assign(habitat=habitat_classes(maps, threshold))
     return cast(Predictors, maps)
+
+
+def _ends(
+    env: xr.Dataset,
+    model: Model,
+    level: float,
+    votes: Votes | None = None,
+    *,
+    clamp: bool = False,
+    check_units: bool = True,
+) -> xr.Dataset:
+    """``lower`` and ``upper``, and after them a layer for each output of ``votes``."""
+    limits = limits_for(len(model.refits), level, model.training.family.bounds)
+    summary = limits if votes is None else Stacked((limits, votes))
+    scorer = chain(Stacked((model.scorer, *model.refits)), summary)
+    prepared = prepare(replace(model, scorer=scorer), env, clamp=clamp, check_units=check_units)
+    stack = stack_for(env, [prepared])
+    attrs = map_attrs(stack, model.scorer, model) | {"level": level, "refits": len(model.refits)}
+    layers: LayerAttrs = {"lower": attrs, "upper": attrs}
+    if votes is not None:
+        layers |= {f"votes{word}": {} for word in range(len(votes.sizes))}
+    values = score_each(stack, [replace(prepared, outputs=len(layers))], "interval")
+    return wrap_all(stack, values, layers)
 
 
 def habitat_classes(ends: xr.Dataset, threshold: Threshold) -> xr.DataArray:
@@ -138,15 +160,66 @@ def area_interval(
         raise TypeError(f"area_interval takes one Model, not {type(model).__name__}.")
     _check(model, level)
     cut = model.threshold if threshold is None else threshold
+    mapped = partial(_refit_maps, model=model, clamp=clamp, check_units=check_units)
+    present = mapped(env)
+    projected = None if future is None else mapped(future)
+    return _area_limits(present, projected, level, cut, mask, dispersal)
 
-    def mapped(layers: xr.Dataset) -> xr.DataArray:
-        maps = _refit_maps(layers, model, clamp=clamp, check_units=check_units)
-        return maps if mask is None else _within(maps, mask)
 
+def interval_with_areas(
+    env: xr.Dataset,
+    model: Model,
+    folder: Path,
+    *,
+    future: xr.Dataset | None = None,
+    level: float = 0.9,
+    mask: xr.DataArray | None = None,
+    dispersal: str | float = "unlimited",
+) -> tuple[xr.Dataset, pd.DataFrame]:
+    """``interval`` and ``area_interval`` at the model's threshold, from one scoring of ``env``.
+
+    Lazy maps are read from ``folder``, which this makes.
+    """
+    _check(model, level)
+    cut = model.threshold
+    votes = Votes(cut, 1 + len(model.refits))
+    layers = spill(_ends(env, model, level, votes), folder)
+    ends = layers[["lower", "upper"]]
+    present = _habitats(_lazy(layers.drop_vars(ends.data_vars)), votes)
+    projected = None if future is None else _refit_maps(future, model)
+    areas = _area_limits(present, projected, level, cut, mask, dispersal)
+    return ends.assign(habitat=habitat_classes(ends, cut)), areas
+
+
+def _habitats(words: xr.Dataset, votes: Votes) -> xr.DataArray:
+    """Maps of 1 and 0 along ``refit``, which the threshold cuts as it would the refits' own."""
+    stacks = [Stack.of(word) for word in words.values()]
+    parts = [
+        map_blocks(stack, _unpack, "votes", outputs=size)
+        for stack, size in zip(stacks, votes.sizes, strict=True)
+    ]
+    maps = stacks[0].wrap(np.concatenate(parts), "habitat", "refit")
+    return maps.assign_coords(refit=range(votes.count))
+
+
+def _unpack(block: Block, out: Array) -> None:
+    Votes.unpack(block.layers[0], out)
+
+
+def _area_limits(
+    present: xr.DataArray,
+    future: xr.DataArray | None,
+    level: float,
+    cut: float,
+    mask: xr.DataArray | None,
+    dispersal: str | float,
+) -> pd.DataFrame:
+    """The table of ``area_interval``, from maps along ``refit``."""
+    present = _within(present, mask)
     if future is None:
-        km2 = xr.Dataset({"area": area(mapped(env), threshold=cut)})
+        km2 = xr.Dataset({"area": area(present, threshold=cut)})
     else:
-        change = range_change(mapped(env), mapped(future), threshold=cut, dispersal=dispersal)
+        change = range_change(present, _within(future, mask), threshold=cut, dispersal=dispersal)
         km2 = change.areas.to_xarray()
     parts = [
         xr.Dataset(band(values, level, (-100 if name == "change_percent" else 0, np.inf)))
@@ -157,15 +230,22 @@ def area_interval(
     return pd.DataFrame(table.to_dataframe([*order, "quantity"]))
 
 
-def _refit_maps(env: xr.Dataset, model: Model, *, clamp: bool, check_units: bool) -> xr.DataArray:
+def _refit_maps(
+    env: xr.Dataset, model: Model, *, clamp: bool = False, check_units: bool = True
+) -> xr.DataArray:
     """The model's map and then each refit's. They are lazy, so that they are never all held."""
     models = dict(enumerate(replace(model, scorer=each) for each in (model.scorer, *model.refits)))
-    is_lazy = any(layer.chunks for layer in env.data_vars.values())
-    lazy = env if is_lazy else env.chunk(dict.fromkeys(Grid.of(env).dims, 512))
-    return predict(lazy, models, dim="refit", clamp=clamp, check_units=check_units)
+    return predict(_lazy(env), models, dim="refit", clamp=clamp, check_units=check_units)
 
 
-def _within(maps: xr.DataArray, mask: xr.DataArray) -> xr.DataArray:
+def _lazy(layers: xr.Dataset) -> xr.Dataset:
+    is_lazy = any(layer.chunks for layer in layers.data_vars.values())
+    return layers if is_lazy else layers.chunk(dict.fromkeys(Grid.of(layers).dims, 512))
+
+
+def _within(maps: xr.DataArray, mask: xr.DataArray | None) -> xr.DataArray:
+    if mask is None:
+        return maps
     inside = Grid.of(maps).align(mask, "mask")
     return maps.where(xr.DataArray(inside.copy(data=is_true(inside.data))))
 

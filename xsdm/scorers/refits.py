@@ -8,6 +8,8 @@ from xsdm.arrays import Array
 from xsdm.scorers.base import Scorer
 from xsdm.scorers.compose import Stacked
 
+_BITS = 16  # A float32 holds these exactly.
+
 
 @dataclass(frozen=True, eq=False)
 class Refitted(Scorer, storable=False):
@@ -52,6 +54,33 @@ class Limits(Scorer, storable=False):
             upper = np.maximum(upper, mean + reach)
         ends = np.stack([np.minimum(lower, estimate), np.maximum(upper, estimate)])
         return ends.clip(*self.bounds)
+
+
+@dataclass(frozen=True, eq=False)
+class Votes(Scorer, storable=False):
+    """Which of ``count`` scores reach a threshold, as the bits of a few whole numbers."""
+
+    threshold: float
+    count: int
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many scores each output stands for."""
+        return [min(_BITS, self.count - start) for start in range(0, self.count, _BITS)]
+
+    def __call__(self, tile: Array) -> Array:
+        reaches = tile.astype(np.float32) >= np.float32(self.threshold)  # As on a map.
+        bits = reaches << (np.arange(self.count) % _BITS)[:, None]
+        return np.asarray(np.add.reduceat(bits, range(0, self.count, _BITS)), np.float64)
+
+    @staticmethod
+    def unpack(word: Array, out: Array) -> None:
+        """From one output to a plane of 1 and 0 for each of its scores; NaN where it is."""
+        is_missing = np.isnan(word)
+        bits = np.where(is_missing, 0, word).astype(np.uint16)
+        for position, plane in enumerate(out):
+            plane[:] = bits >> position & 1
+        np.copyto(out, np.nan, where=is_missing)
 
 
 def _at_ranks(ordered: Array, ranks: Array) -> Array:
