@@ -79,6 +79,20 @@ def test_species_are_fitted_on_the_cluster(client, env):
     xr.testing.assert_equal(env.sdm.predict(local), env.sdm.predict(remote))
 
 
+def test_refits_are_made_on_the_cluster_and_also_within_one_of_its_tasks(client, env, presences):
+    model = env.sdm.fit(presences, quick("rf"), cv=None, random_state=0)
+
+    def digests():
+        return [each.digest for each in model.bootstrap(3).refits]
+
+    with dask.config.set(scheduler="threads"):
+        expected = digests()
+    assert digests() == expected
+    names = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
+    assert any("refit_on_worker" in name for name in names)
+    assert client.gather([client.submit(digests, pure=False) for _ in range(2)]) == [expected] * 2
+
+
 def test_a_model_reaches_each_worker_once(client, env, tmp_path):
     log = str(tmp_path / "arrivals")
 

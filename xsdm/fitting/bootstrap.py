@@ -1,10 +1,15 @@
 """The bootstrap over spatial blocks: the same recipe, trained again on resampled sites."""
 
+from collections.abc import Callable
+from functools import partial
+
+import dask
 import numpy as np
 import pandas as pd
 
 from xsdm.arrays import Array
 from xsdm.common.messages import CannotFitError, warn
+from xsdm.common.parallel import can_use_cluster, compute, one_blas_thread, serial
 from xsdm.common.seeds import derive
 from xsdm.evaluation.folds import squares_of
 from xsdm.fitting.training import Options, Recipe, map_fits, train
@@ -87,22 +92,35 @@ def refit(
     elif sites.places is None and (sites.group == NONE).all():
         sites = sites.assign(group=labels)  # So that inner folds stay spatial.
 
-    def one(number: int) -> Scorer:
-        for attempt in range(_ATTEMPTS):
-            own_seed = derive(seed, "bootstrap", number, attempt)
-            sample = resampled(sites, labels, own_seed)
-            if _has_enough(sample.scored, sites.scored):
-                try:
-                    # One that learned nothing stays: that too is an outcome of such data.
-                    return train(recipe, sample, options, own_seed).scorer
-                except CannotFitError:
-                    continue
-        raise CannotFitError(
-            f"The {recipe.name} model could not be fitted to any of {_ATTEMPTS} resamples of the "
-            "sites. There are too few of them for a bootstrap."
-        )
+    one = partial(_refit_one, recipe, sites, options, labels, seed)
+    if not can_use_cluster():
+        return tuple(map_fits(one, range(n), "bootstrap"))
+    shared = dask.delayed(one, traverse=False)  # So that the sites travel to each worker once.
+    tasks = [dask.delayed(_refit_on_worker)(shared, number) for number in range(n)]
+    return tuple(compute(tasks, "bootstrap"))
 
-    return tuple(map_fits(one, range(n), "bootstrap"))
+
+def _refit_on_worker(one: Callable[[int], Scorer], number: int) -> Scorer:
+    with serial(), one_blas_thread:
+        return one(number)
+
+
+def _refit_one(
+    recipe: Recipe, sites: Sites, options: Options, blocks: Array, seed: int, number: int
+) -> Scorer:
+    for attempt in range(_ATTEMPTS):
+        own_seed = derive(seed, "bootstrap", number, attempt)
+        sample = resampled(sites, blocks, own_seed)
+        if _has_enough(sample.scored, sites.scored):
+            try:
+                # One that learned nothing stays: that too is an outcome of such data.
+                return train(recipe, sample, options, own_seed).scorer
+            except CannotFitError:
+                continue
+    raise CannotFitError(
+        f"The {recipe.name} model could not be fitted to any of {_ATTEMPTS} resamples of the "
+        "sites. There are too few of them for a bootstrap."
+    )
 
 
 def _has_enough(sample: Sites, whole: Sites) -> bool:
