@@ -28,6 +28,7 @@ SUITES = (
     "explanations",
     "zonal",
     "niches",
+    "interfaces",
 )
 ROOT = Path(__file__).parents[1]
 
