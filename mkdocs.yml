@@ -45,7 +45,7 @@ nav:
   - Reference:
       - Algorithms: algorithms.md
       - Conventions: conventions.md
-      - Coming from dismo, biomod2 or elapid: coming-from.md
+      - Coming from R or elapid: coming-from.md
       - The model file: model-file.md
       - API: api.md
       - Architecture: architecture.md
@@ -62,6 +62,7 @@ nav:
       - Explanations and intervals: benchmarks/explanations.md
       - Zones: benchmarks/zonal.md
       - Niches: benchmarks/niches.md
+      - Each interface: benchmarks/interfaces.md
       - Maps: benchmarks/maps.md
       - Other shapes of input: benchmarks/shapes.md
       - Fitting: benchmarks/fits.md

@@ -6,9 +6,9 @@ predictors, the default models, and 10 refits. Shapley values are of a corner of
 limiting factors and intervals, of 500².
 
 *Table* holds the same sites or cells as rows. *Memory* is a loaded Dataset. *Threads* and *Cluster*
-read GeoTIFFs lazily, in the default chunks, which here makes one. The cluster is a `LocalCluster` of
-two worker processes with a thread each. A summary of a map includes its prediction. The suite stops
-if the interfaces' results differ.
+read GeoTIFFs lazily, in the default chunks, which here makes one. The cluster is a `LocalCluster`
+of two worker processes with a thread each. A summary of a map includes its prediction. The suite
+stops if the interfaces' results differ.
 
 `xsdm run` is timed within one process, and so without the [start-up](startup.md).
 """
