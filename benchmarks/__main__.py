@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -30,6 +31,7 @@ SUITES = (
     "niches",
     "interfaces",
 )
+ON_PUBLIC_DATA = "accuracy", "surveys"
 ROOT = Path(__file__).parents[1]
 
 
@@ -51,7 +53,12 @@ def main():
     )
     args = parser.parse_args()
     warnings.simplefilter("ignore")
+    # As the tests do.
+    may_skip = args.quick and not args.data.is_dir() and os.environ.get("CI") != "true"
     for name in args.suites:
+        if may_skip and name in ON_PUBLIC_DATA:
+            print(f"Skipped {name}: no public data sets in {args.data}", file=sys.stderr)
+            continue
         suite = importlib.import_module(f"benchmarks.{name}")
         with tempfile.TemporaryDirectory() as scratch:
             settings = Settings(

@@ -107,14 +107,14 @@ def compare_areas(data, seeds, case):
     return {"Landscape": name, "Patches × radius": extent, "Records": count} | cells
 
 
-def compare_richness(data, size, community):
-    env = landscape("Americas", data)
+def compare_richness(data, name, size, community):
+    env = landscape(name, data)
     models = {}
     truth = 0
     for number in range(size):
         seed = 2 * (FIRST_SEED + size * community + number)
         extent = [(450, 1), (1500, 1), (300, 3)][number % 3]
-        records, region, suited = regional_species(env, GRADIENTS["Americas"], *extent, 100, seed)
+        records, region, suited = regional_species(env, GRADIENTS[name], *extent, 100, seed)
         models[number] = env.sdm.fit(records, random_state=seed)
         truth += (suited & region).to_series()
     row = {"Community": community + 1}
@@ -150,7 +150,8 @@ def run(settings):
         cases = settings.size(SPECIES, SPECIES[-3:-2])
         areas = pool.map(partial(compare_areas, settings.data, seeds), cases)
         yield f"Overlap and area, over {seeds} species a row", areas
-        richness = partial(compare_richness, settings.data, settings.size(12, 1))
+        community = settings.size(("Americas", 12), ("virtual", 1))  # A quick run needs no data.
+        richness = partial(compare_richness, settings.data, *community)
         communities = pool.map(richness, range(settings.size(4, 1)))
         yield "Richness: correlation with the truth, and ratio to it", communities
         seeds = settings.size(6, 1)
