@@ -53,8 +53,8 @@ def main():
     )
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    # As the tests do.
-    may_skip = args.quick and not args.data.is_dir() and os.environ.get("CI") != "true"
+    has_data = args.data.is_dir() or args.nceas is not None
+    may_skip = args.quick and not has_data and os.environ.get("CI") != "true"  # As the tests do.
     for name in args.suites:
         if may_skip and name in ON_PUBLIC_DATA:
             print(f"Skipped {name}: no public data sets in {args.data}", file=sys.stderr)
